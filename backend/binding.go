@@ -1,0 +1,3 @@
+package backend
+
+type binding struct{ Mapping }

@@ -1,0 +1,40 @@
+package backend
+
+import (
+	"database/sql"
+	"slices"
+	"time"
+)
+
+// Mapping ties the keys of one pattern to the rows of one table.
+type Mapping struct {
+	Pattern     string   // such as "stock:{id}"; each placeholder names a column
+	DB          int      // the Redis database
+	Table       string   // optionally with its schema
+	Columns     []string // the value's column, or a hash's fields
+	Hash        bool
+	ReadThrough bool          // writes only invalidate
+	Create      bool          // a write may insert the row
+	Delete      bool          // DEL deletes the row
+	TTL         time.Duration // of a cached value
+	MissingTTL  time.Duration // of a cached absence; zero caches none
+}
+
+// Value holds a row's columns as text, in the order of Mapping.Columns. It is nil if there is no row.
+type Value []sql.NullString
+
+// Exists reports whether the key exists for a client: its row has a column that is not NULL.
+func (v Value) Exists() bool {
+	return slices.ContainsFunc(v, func(c sql.NullString) bool { return c.Valid })
+}
+
+// Rows is a command's view of the rows behind its keys. It shows the command's own changes.
+type Rows interface {
+	// Get returns the key's value, which the caller must not modify.
+	Get(key Key) Value
+	// Set changes one of the mapping's columns. It refuses a key column, and a missing row unless
+	// the mapping may create it. Under a read-through mapping it changes nothing.
+	Set(key Key, column int, to sql.NullString) error
+	// Delete removes the row if the mapping allows that, and otherwise changes nothing.
+	Delete(key Key)
+}
