@@ -1,0 +1,90 @@
+// Package config reads and checks Lockstep's configuration file.
+//
+// docs/configuration.md describes every setting.
+package config
+
+import "time"
+
+// Embedded is the Cache.URL that asks for an in-process Redis.
+const Embedded = "embedded"
+
+// Config is a checked configuration, with every default filled in and every
+// relative path resolved against the file's directory.
+type Config struct {
+	Listen          string       // host:port
+	Admin           string       // host:port, or "" when off
+	AdminIsDefault  bool         // the file did not set Admin
+	TLS             *ListenerTLS // nil for plain TCP
+	ShutdownTimeout time.Duration
+	Cache           Cache
+	Database        Database
+	Queue           Queue
+	Limits          Limits
+	Scripts         Scripts
+	Mappings        []Mapping
+}
+
+// Cache describes the Redis behind the proxy.
+type Cache struct {
+	URL            string        // redis://, rediss://, unix:// or Embedded; may hold a password
+	Timeout        time.Duration // of the proxy's own calls and cache lookups
+	CommandTimeout time.Duration // of silence from Redis on a shared connection
+	TLS            *ClientTLS    // nil unless the file has cache.tls
+}
+
+// Database describes the SQL database.
+type Database struct {
+	URL  string // postgres://, postgresql:// or sqlite:PATH; may hold a password
+	Pool int
+}
+
+// Queue sizes the job queue and bounds the time that a request spends in it.
+type Queue struct {
+	Shards       int
+	Depth        int // waiting jobs a shard
+	ReadWait     time.Duration
+	ReadTimeout  time.Duration // more than ReadWait
+	WriteTimeout time.Duration
+}
+
+// Limits bounds what clients can make the proxy hold. Sizes are in bytes.
+type Limits struct {
+	ValueSize     int
+	RequestSize   int
+	Arguments     int
+	InlineLength  int
+	Connections   int
+	UnreadReplies int
+}
+
+// Scripts holds the settings for Lua scripts and functions.
+type Scripts struct {
+	// Unmapped lists the scripts (by lower-case SHA-1) and function libraries (by
+	// name) that only look as if they touched mapped keys.
+	Unmapped []string
+}
+
+// Mode says who writes a mapping's rows.
+type Mode string
+
+const (
+	// WriteThrough sends writes of a key to its row.
+	WriteThrough Mode = "write-through"
+	// ReadThrough leaves rows to the app: writes of a key only invalidate it.
+	ReadThrough Mode = "read-through"
+)
+
+// Mapping ties the keys that match a pattern to the rows of a table.
+type Mapping struct {
+	Key        string // accepted by keypattern.Parse
+	Table      string
+	Value      string   // the column of a string key; "" for a hash
+	Fields     []string // the columns of a hash key; nil for a string
+	Mode       Mode
+	TTL        time.Duration
+	MissingTTL time.Duration // 0: absence is not cached
+	Create     bool
+	Delete     bool
+	DB         int
+	Line       int // where the mapping starts in the file
+}

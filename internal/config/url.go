@@ -1,0 +1,132 @@
+package config
+
+import (
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// No message in this file quotes a URL or an error of net/url: both show passwords.
+
+const (
+	cacheURLForms    = "redis://HOST:PORT, rediss://HOST:PORT, unix:///PATH or " + Embedded
+	databaseURLForms = "postgres://USER:PASSWORD@HOST/DATABASE or sqlite:PATH"
+)
+
+var redisPath = regexp.MustCompile(`^/?\d*$`)
+
+// cacheURL returns "" for a value that is absent or wrong.
+func (v value) cacheURL() string {
+	text := v.urlText()
+	if text == "" || text == Embedded {
+		return text
+	}
+	scheme, _, _ := strings.Cut(text, "://")
+	if scheme == text || (scheme != "redis" && scheme != "rediss" && scheme != "unix") {
+		v.fail("this is not a Redis URL; write " + cacheURLForms)
+		return ""
+	}
+	switch u := v.parseURL(text); {
+	case u == nil:
+	case scheme == "unix" && (u.Host != "" || u.Path == ""):
+		v.fail("the socket needs an absolute path; write unix:///PATH, with three slashes")
+	case scheme != "unix" && u.Hostname() == "":
+		v.fail("the host is missing; write " + scheme + "://HOST:PORT")
+	case scheme != "unix" && !redisPath.MatchString(u.Path):
+		v.fail("the path is not a database number; remove it")
+	default:
+		return text
+	}
+	return ""
+}
+
+// databaseURL returns "" for a value that is absent or wrong.
+func (v value) databaseURL() string {
+	switch text := v.urlText(); {
+	case text == "":
+	case strings.HasPrefix(text, "sqlite:"):
+		path := strings.TrimPrefix(strings.TrimPrefix(text, "sqlite:"), "//")
+		if path != "" && path != ":memory:" {
+			return "sqlite:" + v.file.resolve(path)
+		}
+		v.fail("SQLite needs the file that holds your tables; write sqlite:PATH")
+	case strings.HasPrefix(text, "postgres://"), strings.HasPrefix(text, "postgresql://"):
+		if u := v.parseURL(text); u != nil {
+			return v.file.resolveCertificates(text, u.Query())
+		}
+	default:
+		v.fail("this is not a URL of PostgreSQL or SQLite; write " + databaseURLForms)
+	}
+	return ""
+}
+
+// resolveCertificates resolves the relative paths in a PostgreSQL URL's query.
+func (f *file) resolveCertificates(text string, query url.Values) string {
+	if query.Has("sslinline") { // the parameters hold PEM text
+		return text
+	}
+	for _, name := range []string{"sslrootcert", "sslcert", "sslkey"} {
+		if path := query.Get(name); path != "system" && f.resolve(path) != path {
+			query.Set(name, f.resolve(path))
+			base, _, _ := strings.Cut(text, "?")
+			text = base + "?" + query.Encode()
+		}
+	}
+	return text
+}
+
+// strayAt finds an "@" beyond the host, other than in a parameter's value. With
+// a raw "/" or "?" in it, a password would pass for a port and a path, and be
+// shown as such by whatever fails to connect.
+var strayAt = regexp.MustCompile(`^\w+://[^/?]*:[^/?]*[/?][^=]*@`)
+
+func (v value) parseURL(text string) *url.URL {
+	u, err := url.Parse(text)
+	if err == nil {
+		_, err = url.ParseQuery(u.RawQuery)
+	}
+	if err == nil && u.Port() != "" {
+		_, err = strconv.ParseUint(u.Port(), 10, 16)
+	}
+	if err != nil || strings.Contains(text, "#") || (u.User == nil && strayAt.MatchString(text)) ||
+		(u.User != nil && u.Host != "" && strings.Contains(u.RawPath, "@")) {
+		v.fail("the URL is malformed; check its host and port, and if the password has any of @ / : # ? % or a space, " +
+			"percent-encode them or write ${VARIABLE} in the password's place")
+		return nil
+	}
+	return u
+}
+
+// urlText is text, but percent-encodes the variables that stand in a URL's user,
+// password or parameter values. Only the file's own text decides where those are.
+func (v value) urlText() string {
+	pieces, _ := v.pieces()
+	for i, p := range pieces {
+		if !p.isVariable {
+			continue
+		}
+		before, after := outline(pieces[:i]), outline(pieces[i+1:])
+		if (beforeHost.MatchString(before) && endsUserInfo.MatchString(after)) || inParameter.MatchString(before) {
+			pieces[i].text = strings.ReplaceAll(url.QueryEscape(p.text), "+", "%20")
+		}
+	}
+	return join(pieces)
+}
+
+var (
+	beforeHost   = regexp.MustCompile(`^\s*\w*://[^/?#]*$`)
+	endsUserInfo = regexp.MustCompile(`^[^/?#]*@`)
+	inParameter  = regexp.MustCompile(`[?&]\w+=[^&]*$`)
+)
+
+// outline joins the text that the file itself has among pieces.
+func outline(pieces []piece) string {
+	var b strings.Builder
+	for _, p := range pieces {
+		if !p.isVariable {
+			b.WriteString(p.text)
+		}
+	}
+	return b.String()
+}
