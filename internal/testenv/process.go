@@ -62,14 +62,7 @@ func (p *process) output() string {
 	return all[min(p.logStart, len(all)):]
 }
 
-func (p *process) exited() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
+func (p *process) exited() bool { return isClosed(p.done) }
 
 // await waits until ready holds, and explains why if it never does.
 func (p *process) await(ready func() bool) error {

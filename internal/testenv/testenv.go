@@ -52,3 +52,12 @@ func poll(done func() bool) bool {
 	}
 	return true
 }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
