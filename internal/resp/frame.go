@@ -105,5 +105,6 @@ func number(line []byte) (int, bool) {
 		}
 		n = n*10 + int(d-'0')
 	}
-	return sign * n, len(digits) > 0
+	// More digits could wrap round to a plausible length, and IsNull would take "-0" for a null.
+	return sign * n, len(digits) > 0 && len(digits) <= 19 && (sign > 0 || n != 0)
 }

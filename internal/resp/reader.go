@@ -66,6 +66,9 @@ func (r *Reader) Append(dst []byte, limit int) ([]byte, error) {
 			dst = slices.Grow(append(dst, line...), payload)
 			_, err = io.ReadFull(r.in, dst[len(dst):len(dst)+payload])
 			dst = dst[:len(dst)+payload]
+			if err == nil && string(dst[len(dst)-2:]) != "\r\n" {
+				err = errMalformed
+			}
 		} else {
 			_, err = r.in.Discard(payload)
 		}
