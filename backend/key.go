@@ -1,5 +1,14 @@
 package backend
 
+import (
+	"bytes"
+	"strings"
+
+	"lockstep/backend/internal/cache"
+	"lockstep/backend/internal/store"
+	"lockstep/internal/keypattern"
+)
+
 // Key is a mapped key in its canonical spelling. Keys of one Backend are equal if they name the same value.
 type Key struct {
 	name string
@@ -16,3 +25,100 @@ func (k Key) Mapping() *Mapping { return &k.of.Mapping }
 
 // Row returns the lock id of the key's row: a well-mixed, non-negative hash that all keys of the row share.
 func (k Key) Row() int64 { return k.lock }
+
+// Match returns the mapping of a key in a Redis database, or nil for an ordinary key, and whether the
+// key is in its canonical spelling. It does not allocate. An error means that the key may be mapped,
+// but this proxy cannot serve it now.
+func (b *Backend) Match(db int, name []byte) (m *Mapping, canonical bool, err error) {
+	var buffer [4][]byte
+	of, _, canonical, err := b.match(buffer[:0], db, name)
+	if of == nil {
+		return nil, false, err
+	}
+	return &of.Mapping, canonical, nil
+}
+
+// Key is like Match, but returns the key itself, and whether it is mapped.
+func (b *Backend) Key(db int, name []byte) (Key, bool, error) {
+	var buffer [4][]byte
+	of, ids, _, err := b.match(buffer[:0], db, name)
+	if of == nil {
+		return Key{}, false, err
+	}
+	ordered := make([]string, len(ids))
+	for i, id := range ids {
+		ordered[of.keyAt[i]] = string(id)
+	}
+	return of.key(strings.Join(ordered, store.Separator)), true, nil
+}
+
+func (b *Backend) match(buffer [][]byte, db int, name []byte) (*binding, [][]byte, bool, error) {
+	bindings := b.bindings.Load()
+	if bindings == nil {
+		for i, pattern := range b.patterns {
+			if _, ok := pattern.Match(buffer, name); ok && b.mappings[i].DB == db {
+				return nil, nil, false, Unavailable.Because("mapping " + pattern.String() + " is not ready: the database has not answered yet")
+			}
+		}
+		return nil, nil, false, nil
+	}
+	for _, of := range *bindings {
+		if ids, canonical, ok := matchClaim(buffer, of.pattern, &of.claim, db, name); ok {
+			return of, ids, canonical, nil
+		}
+	}
+	for _, newer := range b.trust.Load().foreign {
+		if newer.matches(db, name) {
+			return nil, nil, false, Unavailable.Because("a newer proxy maps " + newer.Pattern + "; restart this one with the current config")
+		}
+	}
+	return nil, nil, false, nil
+}
+
+// matchClaim returns the canonical ids in a key, in the pattern's order.
+func matchClaim(buffer [][]byte, pattern *keypattern.Pattern, claim *cache.Claim, db int, name []byte) (ids [][]byte, canonical, ok bool) {
+	if db != claim.DB {
+		return nil, false, false
+	}
+	if ids, ok = pattern.Match(buffer, name); !ok {
+		return nil, false, false
+	}
+	canonical = true
+	for i, id := range ids {
+		if ids[i], ok = claim.IDs[i].Canonical(id); !ok {
+			return nil, false, false
+		}
+		canonical = canonical && bytes.Equal(id, ids[i])
+	}
+	return ids, canonical, true
+}
+
+// key returns this mapping's key for a row.
+func (b *binding) key(ids string) Key {
+	return Key{name: b.name(ids), of: b, ids: ids, lock: b.table.rowLock(ids)}
+}
+
+func (b *binding) name(ids string) string {
+	ordered := strings.Split(ids, store.Separator)
+	placed := make([]string, len(ordered))
+	for i, at := range b.keyAt {
+		placed[i] = ordered[at]
+	}
+	return b.pattern.Format(placed)
+}
+
+func (b *binding) entry(name string) cache.Entry {
+	return cache.Entry{DB: b.DB, Key: name, Hash: b.Hash}
+}
+
+// appendEntries adds every cached key of this key's row.
+func (k Key) appendEntries(entries []cache.Entry) []cache.Entry {
+	for _, sibling := range k.of.table.bindings {
+		if sibling == k.of {
+			entries = append(entries, sibling.entry(k.name))
+		} else {
+			entries = append(entries, sibling.entry(sibling.name(k.ids)))
+		}
+	}
+	return entries
+}

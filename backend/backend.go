@@ -1,0 +1,142 @@
+// Package backend is the fence: the protocol by which any number of proxies keep Redis from ever
+// holding a value other than the committed one. Update and Refresh are its two halves.
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"lockstep/backend/internal/cache"
+	"lockstep/backend/internal/store"
+	"lockstep/internal/keypattern"
+)
+
+// Reserved starts the keys that belong to Lockstep itself, which clients neither write nor list.
+const Reserved = cache.Prefix
+
+// Options says where the two stores are and what ties them together.
+type Options struct {
+	Redis        redis.Options // the address and credentials; retries and timeouts are overridden
+	RedisTimeout time.Duration // for each call; default 500ms
+	DatabaseURL  string        // postgres://... or sqlite:PATH
+	Pool         int           // database connections at most; default 12
+	Mappings     []Mapping
+	Logger       *slog.Logger
+}
+
+// Backend is one Redis and one database behind the fence.
+type Backend struct {
+	mappings []Mapping
+	patterns []*keypattern.Pattern
+	bindings atomic.Pointer[[]*binding] // nil until the database has answered
+	cache    *cache.Cache
+	db       store.DB
+	log      *slog.Logger
+
+	trust       atomic.Pointer[Trust]
+	identities  identities
+	databaseErr atomic.Pointer[error]
+	recheck     chan struct{}
+	settled     func() // marks the end of the first attempt to become ready
+	attempted   chan struct{}
+}
+
+// New prepares a Backend without connecting. It serves only while Run does.
+func New(o Options) (*Backend, error) {
+	if o.Redis.DB != 0 {
+		return nil, errors.New("cache.url names a database number; remove it, and set db on the mappings instead")
+	}
+	b := &Backend{
+		mappings: o.Mappings, log: cmp.Or(o.Logger, slog.Default()),
+		recheck: make(chan struct{}, 1), attempted: make(chan struct{}),
+	}
+	b.settled = sync.OnceFunc(func() { close(b.attempted) })
+	b.trust.Store(&Trust{doubt: errStarting, replaced: make(chan struct{})})
+	for _, m := range o.Mappings {
+		pattern, err := keypattern.Parse(m.Pattern)
+		if err == nil && (len(m.Columns) == 0 || !m.Hash && len(m.Columns) > 1) {
+			err = errors.New("a string needs one column, and a hash at least one")
+		}
+		if err != nil {
+			return nil, &MappingError{Pattern: m.Pattern, DB: m.DB, Err: err}
+		}
+		b.patterns = append(b.patterns, pattern)
+	}
+	var err error
+	if b.db, err = store.Open(o.DatabaseURL, cmp.Or(o.Pool, 12), b.sawDatabase); err != nil {
+		return nil, err
+	}
+	b.cache = cache.Open(o.Redis, cmp.Or(o.RedisTimeout, 500*time.Millisecond), b.sawRedis)
+	return b, nil
+}
+
+// Close ends the connections, after Run has returned.
+func (b *Backend) Close() error { return errors.Join(b.cache.Close(), b.db.Close()) }
+
+// Mappings returns the mappings, which the caller must not modify.
+func (b *Backend) Mappings() []Mapping { return b.mappings }
+
+// MappingError is a mapping that does not fit the database.
+type MappingError struct {
+	Pattern string
+	DB      int
+	Err     error
+}
+
+func (e *MappingError) Error() string { return fmt.Sprintf("mapping %q: %v", e.Pattern, e.Err) }
+func (e *MappingError) Unwrap() error { return e.Err }
+
+// Bind checks the mappings against the live schema, and reports all that do not fit. Run calls it.
+func (b *Backend) Bind(ctx context.Context) error {
+	if b.bindings.Load() != nil {
+		return nil
+	}
+	var bindings []*binding
+	var misfits []error
+	for i, m := range b.mappings {
+		relation, err := b.inspect(ctx, m.Table)
+		if err != nil && !errors.As(err, new(store.Refusal)) {
+			return fmt.Errorf("reading the schema: %w", err)
+		}
+		var bound *binding
+		if err == nil {
+			bound, err = bind(m, b.patterns[i], relation, bindings)
+		}
+		if err != nil {
+			misfits = append(misfits, &MappingError{Pattern: m.Pattern, DB: m.DB, Err: err})
+			continue
+		}
+		bindings = append(bindings, bound)
+	}
+	if len(misfits) > 0 {
+		return errors.Join(misfits...)
+	}
+	b.warnOfSharing(bindings)
+	b.bindings.Store(&bindings)
+	return nil
+}
+
+func (b *Backend) inspect(ctx context.Context, name string) (*store.Relation, error) {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	return b.db.Inspect(ctx, name)
+}
+
+func (b *Backend) warnOfSharing(bindings []*binding) {
+	for _, writer := range bindings {
+		for _, reader := range bindings {
+			if !writer.ReadThrough && writer.table != reader.table && writer.claim.Table == reader.claim.Table {
+				b.log.Warn("two mappings name one table by different columns, so a write through one is an outside write to the other",
+					"written", writer.Pattern, "stale_until_ttl", reader.Pattern)
+			}
+		}
+	}
+}

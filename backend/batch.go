@@ -1,0 +1,212 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"lockstep/backend/internal/store"
+)
+
+// batch is the writes of one transaction and the rows that they touch.
+type batch struct {
+	jobs    []*job
+	pending []*job // in order; they keep ErrNotRun until they have run
+	rows    map[rowID]*row
+	traits  map[*table]store.Traits
+	patient bool
+	tx      store.Tx
+	refused map[refusedStep]error
+}
+
+type job struct {
+	*Write
+	rows  []*row
+	after *job
+	solo  bool // it needs statements of its own
+	ran   bool
+	wrote bool
+}
+
+type rowID struct {
+	table *table
+	ids   string
+}
+
+type row struct {
+	store.Row
+	table  *table
+	lock   int64
+	loaded bool
+	stuck  bool // locked by others or slow: no write of this batch may touch it
+}
+
+func (b *Backend) newBatch(ctx context.Context, writes []*Write, patient bool) *batch {
+	work := &batch{rows: map[rowID]*row{}, traits: map[*table]store.Traits{}, patient: patient}
+	trust := b.Trust()
+	jobs := make(map[*Write]*job, len(writes))
+	for _, write := range writes {
+		j := &job{Write: write, after: jobs[write.After], solo: write.Rereads}
+		if write.Err, write.Blocker = admit(trust, write, patient), write.Keys[0].lock; write.Err != nil {
+			if errors.Is(write.Err, ErrBlocked) {
+				jobs[write] = j
+			}
+			continue
+		}
+		write.Err, jobs[write] = ErrNotRun, j
+		for _, key := range write.Keys {
+			t := key.of.table
+			if _, known := work.traits[t]; !known {
+				work.traits[t] = t.traits.get(ctx, b.db, t.view.Relation)
+			}
+			j.rows, j.solo = append(j.rows, work.row(key)), j.solo || !work.traits[t].Plain
+		}
+		work.jobs = append(work.jobs, j)
+	}
+	work.pending = slices.Clone(work.jobs)
+	return work
+}
+
+func admit(trust *Trust, write *Write, patient bool) error {
+	for _, key := range write.Keys {
+		if err := trust.allowsWrite(key.of); err != nil {
+			return err
+		}
+	}
+	if len(write.Keys) > BatchKeys && !patient {
+		return ErrBlocked
+	}
+	return nil
+}
+
+// row reads only the key's own columns, unless the batch reaches the row through several mappings.
+func (b *batch) row(key Key) *row {
+	id := rowID{key.of.table, key.ids}
+	r := b.rows[id]
+	if r == nil {
+		r = &row{Row: store.Row{View: &key.of.view, IDs: key.ids}, table: id.table, lock: key.lock}
+		b.rows[id] = r
+	} else if r.View != &key.of.view {
+		r.View = &id.table.view
+	}
+	r.ForUpdate = r.ForUpdate || !key.of.ReadThrough
+	return r
+}
+
+// locks are sorted, so that no two proxies deadlock.
+func (b *batch) locks() []store.Lock {
+	huge := len(b.rows) > store.MaxLocks
+	shared := map[int64]bool{}
+	for _, r := range b.rows {
+		if shared[r.table.lock] = !huge; !huge {
+			shared[r.lock] = false
+		}
+	}
+	var locks []store.Lock
+	for _, id := range slices.Sorted(maps.Keys(shared)) {
+		locks = append(locks, store.Lock{ID: id, Shared: shared[id]})
+	}
+	return locks
+}
+
+// unloaded returns the jobs' rows that need loading, and counts them as loaded.
+func (b *batch) unloaded(jobs []*job) []*store.Row {
+	var rows []*store.Row
+	for _, j := range jobs {
+		for _, r := range j.rows {
+			if !r.loaded {
+				r.loaded, rows = true, append(rows, &r.Row)
+			}
+		}
+	}
+	return rows
+}
+
+func (b *batch) forget() {
+	for _, r := range b.rows {
+		r.loaded = false
+	}
+}
+
+func (b *batch) start(tx store.Tx) {
+	b.tx = tx
+	for _, r := range b.rows {
+		r.stuck = tx.Missed(r.lock) || tx.Missed(r.table.lock)
+	}
+	b.prune()
+}
+
+// prune drops the jobs that have run, and sets aside those that wait for a row or follow one that does.
+func (b *batch) prune() {
+	kept := map[*job]bool{}
+	b.pending = slices.DeleteFunc(b.pending, func(j *job) bool {
+		if j.ran || j.after != nil && !j.after.ran && !kept[j.after] {
+			return true
+		}
+		for _, r := range j.rows {
+			if r.stuck = r.stuck || r.Blocked; r.stuck {
+				j.Err, j.Blocker = ErrBlocked, r.lock
+				return true
+			}
+		}
+		kept[j] = true
+		return false
+	})
+}
+
+func (b *batch) keys() []Key {
+	var keys []Key
+	seen := make(map[*row]bool, len(b.rows))
+	for _, j := range b.pending {
+		for i, r := range j.rows {
+			if !seen[r] {
+				seen[r], keys = true, append(keys, j.Keys[i])
+			}
+		}
+	}
+	return keys
+}
+
+// fail gives every job the result of a transaction that will not commit. The deadline is the
+// oldest job's, so when that is the cause the others may still have time to run again.
+func (b *batch) fail(ctx context.Context, err error) {
+	if expired(ctx) {
+		err = ErrNotRun
+	}
+	for _, j := range b.jobs {
+		j.Err = err
+	}
+}
+
+// broken handles a transaction that ended by itself, for which any one job may be to blame.
+func (b *batch) broken(ctx context.Context, err error) {
+	if len(b.jobs) > 1 && !b.patient {
+		b.fail(ctx, ErrBlocked)
+		return
+	}
+	b.fail(ctx, unavailable("writing the row", err))
+}
+
+// traitsCache notices a new trigger or constraint within a second, and costs nothing while idle.
+type traitsCache struct{ latest atomic.Pointer[datedTraits] }
+
+type datedTraits struct {
+	store.Traits
+	asked time.Time
+}
+
+func (c *traitsCache) get(ctx context.Context, db store.DB, relation *store.Relation) store.Traits {
+	if known := c.latest.Load(); known != nil && time.Since(known.asked) < time.Second {
+		return known.Traits
+	}
+	asked := time.Now()
+	traits, err := db.Traits(ctx, relation)
+	if err != nil {
+		traits = store.Traits{}
+	}
+	c.latest.Store(&datedTraits{traits, asked})
+	return traits
+}

@@ -1,0 +1,95 @@
+// Package cache is the Redis side of the fence: values, their guards, and the marker.
+// Each step is one script, so it is atomic, and no call is ever sent twice.
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// Prefix starts every key that belongs to Lockstep itself.
+const Prefix = "lockstep:"
+
+// maxEntries bounds the time for which one script holds Redis.
+const maxEntries = 1024
+
+// Cache is one Redis primary.
+type Cache struct {
+	client  *redis.Client
+	timeout time.Duration
+}
+
+// Entry names a mapped key.
+type Entry struct {
+	DB   int
+	Key  string
+	Hash bool
+}
+
+// Open connects lazily. It calls seen with the identity that each new connection finds, before using it.
+func Open(options redis.Options, timeout time.Duration, seen func(identity string)) *Cache {
+	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
+		identity, err := parseIdentity(conn.Info(ctx, "server", "replication"))
+		if err == nil {
+			seen(identity)
+		}
+		return err
+	}
+	return &Cache{client: NewClient(options, timeout), timeout: timeout}
+}
+
+// NewClient overrides the defaults under which go-redis resends commands and outlives deadlines.
+func NewClient(options redis.Options, timeout time.Duration) *redis.Client {
+	options.MaxRetries, options.DialerRetries = -1, 1
+	options.ContextTimeoutEnabled = true
+	options.DialTimeout, options.ReadTimeout, options.WriteTimeout, options.PoolTimeout = timeout, timeout, timeout, timeout
+	options.Protocol, options.DisableIdentity = 2, true
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return redis.NewClient(&options)
+}
+
+// Close ends the connections.
+func (c *Cache) Close() error { return c.client.Close() }
+
+// call collects a script's input. The marker is KEYS[1]; entry i has its key and guard at 2i and 2i+1.
+type call struct {
+	keys []string
+	args []any
+}
+
+func newCall(args ...any) *call { return &call{keys: []string{markerKey}, args: args} }
+
+// add puts the entry's database number first among its arguments.
+func (c *call) add(entry Entry, args ...any) {
+	c.keys = append(c.keys, entry.Key, Guard(entry.Key))
+	c.args = append(append(c.args, entry.DB), args...)
+}
+
+// script gives a script use(db). A SELECT inside a script ends with it.
+func script(body string) *redis.Script {
+	return redis.NewScript(`
+local selected = '0'
+local function use(db)
+	if db ~= selected then redis.call('select', db) selected = db end
+end
+` + body)
+}
+
+// run follows EVALSHA with EVAL only after NOSCRIPT, which means that nothing ran.
+func (c *Cache) run(ctx context.Context, s *redis.Script, in *call) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	return s.Run(ctx, c.client, in.keys, in.args...).StringSlice()
+}
+
+// ErrEpoch means that the marker is not the one that the caller trusts.
+var ErrEpoch = errors.New("the cache's marker is missing or has changed")
+
+func errShape(reply []string) error {
+	return fmt.Errorf("unexpected reply of %d elements from Redis", len(reply))
+}

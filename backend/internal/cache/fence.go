@@ -1,0 +1,199 @@
+package cache
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// State is what Redis holds for a key. NoRow and NullRow are also the marks in a guard.
+type State string
+
+// The states.
+const (
+	Absent    State = ""
+	Present   State = "value"
+	NoRow     State = "no-row"
+	NullRow   State = "null"
+	WrongType State = "wrong-type" // only a write around the proxy leads here
+)
+
+// leaseTTL only has to outlast a refresh: a lost lease costs a fill.
+const leaseTTL = 30 * time.Second
+
+// Content is a key's state, with a string's value or a hash's fields and values in turn.
+type Content struct {
+	State State
+	Data  []string
+	Lease string // the token to fill with; empty if none was granted
+}
+
+// Cached reports whether the content answers a read.
+func (c Content) Cached() bool { return c.State == Present || c.State == NoRow || c.State == NullRow }
+
+// The reply has, for each entry: state, lease, the length of the data, the data.
+// With no token the script only looks. At maxmemory the lease is refused, which is no error.
+var lookScript = script(`
+local epoch, token, ttl = ARGV[1], ARGV[2], ARGV[3]
+if token ~= '' and redis.pcall('hget', KEYS[1], 'epoch') ~= epoch then return {} end
+local out, n = {}, 0
+for i = 2, #KEYS, 2 do
+	use(ARGV[i + 2])
+	local state, lease = '', ''
+	local data = redis.pcall(ARGV[i + 3], KEYS[i])
+	if type(data) == 'string' then data = {data} elseif not data then data = {} end
+	if #data > 0 then
+		state = 'value'
+	else
+		local guard = redis.pcall('get', KEYS[i + 1])
+		if data.err then state = 'wrong-type' end
+		if guard == 'no-row' or guard == 'null' then
+			if not data.err then state = guard end
+		elseif token ~= '' then
+			if type(guard) == 'string' then
+				lease = guard
+			else
+				local set = redis.pcall('set', KEYS[i + 1], token, 'px', ttl)
+				if not set.err then lease = token end
+			end
+		end
+	end
+	out[n + 1], out[n + 2], out[n + 3] = state, lease, tostring(#data)
+	n = n + 3
+	for j = 1, #data do out[n + j] = data[j] end
+	n = n + #data
+end
+return out`)
+
+// Lease returns what is cached for each entry, or else a lease on it: a fresh one, or the one that is there.
+func (c *Cache) Lease(ctx context.Context, epoch string, entries []Entry) ([]Content, error) {
+	return c.look(ctx, epoch, "lease:"+rand.Text(), entries)
+}
+
+// Peek returns what is cached for each entry, and changes nothing.
+func (c *Cache) Peek(ctx context.Context, entries []Entry) ([]Content, error) {
+	return c.look(ctx, "", "", entries)
+}
+
+// Atomic reports whether so many entries are looked up at one moment.
+func Atomic(entries int) bool { return entries <= maxEntries }
+
+func (c *Cache) look(ctx context.Context, epoch, token string, entries []Entry) ([]Content, error) {
+	contents := make([]Content, 0, len(entries))
+	for chunk := range slices.Chunk(entries, maxEntries) {
+		in := newCall(epoch, token, leaseTTL.Milliseconds())
+		for _, entry := range chunk {
+			if entry.Hash {
+				in.add(entry, "hgetall")
+			} else {
+				in.add(entry, "get")
+			}
+		}
+		reply, err := c.run(ctx, lookScript, in)
+		if err != nil {
+			return nil, err
+		}
+		if len(reply) == 0 {
+			return nil, ErrEpoch
+		}
+		for range chunk {
+			if len(reply) < 3 {
+				return nil, errShape(reply)
+			}
+			n, err := strconv.Atoi(reply[2])
+			if err != nil || n > len(reply)-3 {
+				return nil, errShape(reply)
+			}
+			contents = append(contents, Content{State: State(reply[0]), Lease: reply[1], Data: reply[3 : 3+n]})
+			reply = reply[3+n:]
+		}
+	}
+	return contents, nil
+}
+
+// Fill is content to store under its lease.
+type Fill struct {
+	Entry
+	Content
+	TTL time.Duration
+}
+
+var fillScript = script(`
+if redis.pcall('hget', KEYS[1], 'epoch') ~= ARGV[1] then return {} end
+local at = 2
+for i = 2, #KEYS, 2 do
+	local key, guard = KEYS[i], KEYS[i + 1]
+	local lease, kind, ttl, n = ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], tonumber(ARGV[at + 4])
+	use(ARGV[at])
+	at = at + 5
+	if redis.pcall('get', guard) == lease then
+		if kind == 'string' then
+			redis.call('set', key, ARGV[at], 'px', ttl)
+			redis.call('del', guard)
+		elseif kind == 'hash' then
+			redis.call('del', guard, key)
+			redis.call('hset', key, unpack(ARGV, at, at + n - 1))
+			redis.call('pexpire', key, ttl)
+		else
+			redis.call('set', guard, kind, 'px', ttl)
+			redis.call('del', key)
+		end
+	end
+	at = at + n
+end
+return {}`)
+
+// Fill stores each content whose lease still stands, and drops that lease.
+func (c *Cache) Fill(ctx context.Context, epoch string, fills []Fill) error {
+	for chunk := range slices.Chunk(fills, maxEntries) {
+		in := newCall(epoch)
+		for _, fill := range chunk {
+			kind := string(fill.State)
+			if fill.State == Present {
+				if kind = "string"; fill.Hash {
+					kind = "hash"
+				}
+			}
+			in.add(fill.Entry, fill.Lease, kind, max(fill.TTL.Milliseconds(), 1), len(fill.Data))
+			for _, item := range fill.Data {
+				in.args = append(in.args, item)
+			}
+		}
+		if _, err := c.run(ctx, fillScript, in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// The script has no "#!lua" line, with which Redis would refuse it at maxmemory.
+var invalidateScript = script(`
+local marker = {}
+local epoch = redis.pcall('hget', KEYS[1], 'epoch')
+if type(epoch) == 'string' and epoch ~= ARGV[1] then marker = {epoch, redis.call('hget', KEYS[1], 'doc') or ''} end
+for i = 2, #KEYS, 2 do
+	use(ARGV[i / 2 + 1])
+	redis.call('unlink', KEYS[i + 1], KEYS[i])
+end
+return marker`)
+
+// Invalidate deletes each entry's guard and then its key. It returns the marker if that has another epoch.
+func (c *Cache) Invalidate(ctx context.Context, epoch string, entries []Entry) (*Marker, error) {
+	var other *Marker
+	for chunk := range slices.Chunk(entries, maxEntries) {
+		in := newCall(epoch)
+		for _, entry := range chunk {
+			in.add(entry)
+		}
+		reply, err := c.run(ctx, invalidateScript, in)
+		if err != nil {
+			return nil, err
+		}
+		if len(reply) == 2 {
+			other = decodeMarker(reply[0], reply[1])
+		}
+	}
+	return other, nil
+}

@@ -1,0 +1,136 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lib/pq"
+
+	"lockstep/internal/keypattern"
+)
+
+var postgresIDTypes = map[string]keypattern.Type{
+	"int2": keypattern.Int16, "int4": keypattern.Int32, "int8": keypattern.Int64, "uuid": keypattern.UUID,
+	"text": keypattern.Text, "varchar": keypattern.Text, "bpchar": keypattern.Text, "citext": keypattern.Text,
+}
+
+const (
+	relationSQL = `SELECT format('%I.%I', n.nspname, c.relname) AS name,
+			c.relkind IN ('r', 'p') AS istable, c.relpersistence <> 'p' AS unlogged
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.oid = coalesce(to_regclass($1), to_regclass($2)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')`
+
+	columnsSQL = `WITH RECURSIVE col AS (
+			SELECT attnum, attname, attgenerated <> '' AS generated, atttypid AS type
+			FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
+		UNION ALL
+			SELECT attnum, attname, generated, typbasetype FROM col JOIN pg_type t ON t.oid = col.type AND typtype = 'd')
+		SELECT attname AS name, generated, typname, format('%I.%I', nspname, typname) AS type
+		FROM col JOIN pg_type t ON t.oid = col.type AND typtype <> 'd' JOIN pg_namespace n ON n.oid = typnamespace
+		ORDER BY attnum`
+
+	uniqueSQL = `SELECT ARRAY(SELECT attname::text FROM pg_attribute
+			WHERE attrelid = indrelid AND attnum = ANY((indkey::int2[])[0:indnkeyatts - 1]))
+		FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL`
+)
+
+func (p *postgres) Inspect(ctx context.Context, name string) (*Relation, error) {
+	var relation *Relation
+	err := p.once(ctx, func(s *session) error {
+		relation = &Relation{}
+		return classify(s.inspect(name, relation))
+	})
+	if err == nil && relation.Name == "" {
+		err = Refusal(fmt.Sprintf("the database has no table or view %q; if it is in another schema, write schema.table", name))
+	}
+	return relation, err
+}
+
+// spellings gives the name with its case kept, and as SQL would fold it. A quoted name is taken as SQL.
+func spellings(name string) (exact, folded string) {
+	if strings.Contains(name, `"`) {
+		return name, name
+	}
+	parts := strings.SplitN(name, ".", 2)
+	for i := range parts {
+		parts[i] = pq.QuoteIdentifier(parts[i])
+	}
+	exact = strings.Join(parts, ".")
+	return exact, strings.ToLower(exact)
+}
+
+func (s *session) inspect(name string, into *Relation) error {
+	ctx := context.Background()
+	exact, folded := spellings(name)
+	var found []Relation
+	if err := s.conn.SelectContext(ctx, &found, relationSQL, exact, folded); err != nil || len(found) == 0 {
+		return err
+	}
+	*into = found[0]
+
+	var columns []struct {
+		Name, Type, Typname string
+		Generated           bool
+	}
+	if err := s.conn.SelectContext(ctx, &columns, columnsSQL, into.Name); err != nil {
+		return err
+	}
+	for _, c := range columns {
+		idType, isID := postgresIDTypes[c.Typname]
+		into.Columns = append(into.Columns, Column{
+			Name: c.Name, Type: c.Type, Binary: c.Typname == "bytea", Generated: c.Generated, IsID: isID, IDType: idType,
+		})
+	}
+
+	var unique []pq.StringArray
+	err := s.conn.SelectContext(ctx, &unique, uniqueSQL, into.Name)
+	for _, index := range unique {
+		into.Unique = append(into.Unique, index)
+	}
+	return err
+}
+
+// A row for each integer or numeric column that nothing but checks constrains, with those checks.
+const traitsSQL = `WITH t AS (SELECT * FROM pg_class WHERE oid = $1::regclass)
+	SELECT NOT relhasrules AND NOT EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal
+			AND tgname NOT LIKE 'lockstep\_%'
+			AND (tgrelid = t.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(t.oid)))) AS plain,
+		coalesce(attname, '') AS name,
+		ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint
+			WHERE conrelid = t.oid AND attnum = ANY(conkey) AND contype <> 'n') AS checks
+	FROM t LEFT JOIN pg_attribute ON attrelid = t.oid AND attnum > 0
+		AND atttypid = ANY('{int2,int4,int8,numeric}'::regtype[]) AND atttypmod = -1
+		AND NOT relhassubclass AND NOT relispartition AND NOT relrowsecurity
+		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = t.oid AND attgenerated <> '')
+		AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = t.oid AND (indisunique OR indisexclusion)
+			AND (attnum = ANY(indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL))`
+
+func (p *postgres) Traits(ctx context.Context, relation *Relation) (Traits, error) {
+	var columns []struct {
+		Plain  bool
+		Name   string
+		Checks pq.StringArray
+	}
+	err := p.once(ctx, func(s *session) error {
+		columns = nil
+		return classify(s.conn.SelectContext(context.Background(), &columns, traitsSQL, relation.Name))
+	})
+	traits := Traits{Ranged: map[string]bool{}}
+	for _, c := range columns {
+		traits.Plain = c.Plain
+		traits.Ranged[c.Name] = c.Plain && !slices.ContainsFunc(c.Checks, func(check string) bool { return !isRangeCheck(check) })
+	}
+	return traits, err
+}
+
+const (
+	operand    = `\(?(?:[a-z_][a-z0-9_]*|"[^"]+"|[0-9.]+|'-?[0-9.]+')\)?(?:::(?:smallint|integer|bigint|numeric)\)?)*`
+	comparison = `\(+` + operand + ` [<>]=? \(?` + operand + `\)+`
+)
+
+// isRangeCheck recognises comparisons joined by AND, as PostgreSQL prints them. NOT VALID does not
+// match, since the row's first value may then lie outside the range.
+var isRangeCheck = regexp.MustCompile(`^CHECK ` + comparison + `(?: AND ` + comparison + `)*$`).MatchString

@@ -1,0 +1,115 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// postgresTx always has one savepoint open. Keep moves it as part of the next statement, and
+// numbers it, so that if that statement never ran Undo fails rather than undoing kept work.
+type postgresTx struct {
+	*session
+	patient   bool
+	missed    map[int64]bool
+	savepoint int
+	keep      bool
+	failure   error
+	committed bool
+}
+
+func (tx *postgresTx) Missed(lock int64) bool { return tx.missed[lock] }
+
+func (tx *postgresTx) Keep() { tx.keep = true }
+
+func (tx *postgresTx) run(statements string, receive func([]sql.NullString)) error {
+	if tx.failure != nil {
+		return tx.failure
+	}
+	if tx.keep {
+		statements = fmt.Sprintf("RELEASE s%d; SAVEPOINT s%d;", tx.savepoint, tx.savepoint+1) + statements
+		tx.savepoint, tx.keep = tx.savepoint+1, false
+	}
+	tx.failure = tx.query(statements, receive)
+	return tx.failure
+}
+
+func (tx *postgresTx) Undo() error {
+	if tx.keep || tx.failure != nil && !answered(tx.failure) {
+		return tx.failure
+	}
+	tx.failure = tx.exec(fmt.Sprintf("ROLLBACK TO s%d", tx.savepoint))
+	return tx.failure
+}
+
+func (tx *postgresTx) rowLock() string {
+	if tx.patient {
+		return " FOR NO KEY UPDATE"
+	}
+	return " FOR NO KEY UPDATE SKIP LOCKED"
+}
+
+func (tx *postgresTx) Load(rows []*Row) error {
+	sets := groupRows(rows)
+	if err := tx.run(sets.selects(tx.rowLock()), sets.receive); err != nil {
+		return err
+	}
+	return tx.findBlocked(rows)
+}
+
+// findBlocked tells the rows that SKIP LOCKED passed over from those that do not exist.
+func (tx *postgresTx) findBlocked(rows []*Row) error {
+	var absent []*Row
+	for _, row := range rows {
+		if row.ForUpdate && row.Values == nil {
+			absent = append(absent, row)
+		}
+	}
+	if len(absent) == 0 || tx.patient {
+		return nil
+	}
+	sets := groupRows(absent)
+	err := tx.run(sets.union(), sets.receive)
+	for _, row := range absent {
+		row.Blocked, row.Values = row.Values != nil, nil
+	}
+	return err
+}
+
+func (tx *postgresTx) Write(changes []Change) error {
+	sets, statements, err := writeStatements(changes)
+	if err != nil {
+		return err
+	}
+	if err := tx.run(statements, sets.receive); err != nil {
+		return err
+	}
+	for _, change := range changes {
+		if change.Row.Values == nil {
+			return errUntouched
+		}
+		if change.Verb == Delete {
+			change.Row.Values = nil
+		}
+	}
+	return nil
+}
+
+func (tx *postgresTx) Commit(by time.Time) error {
+	if tx.failure != nil {
+		// The server would answer this COMMIT with a rollback and no error.
+		return tx.failure
+	}
+	tx.failure = errors.Join(tx.socket.SetDeadline(by), tx.exec("COMMIT"))
+	tx.committed = tx.failure == nil
+	return tx.failure
+}
+
+func (tx *postgresTx) Close() {
+	if tx.committed {
+		tx.release()
+		return
+	}
+	tx.abort(tx.failure)
+}

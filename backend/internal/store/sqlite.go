@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"github.com/jmoiron/sqlx"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// sqliteDB has one writer, whose lock is BEGIN IMMEDIATE. SQLite cannot be asked which rows that
+// writer holds, so the probe looks in this process: hence one proxy to a file.
+type sqliteDB struct {
+	pool     *sqlx.DB
+	identity string
+	writer   chan struct{}
+	held     atomic.Pointer[map[int64]bool]
+}
+
+func openSQLite(path string, pool int) (DB, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("opening the SQLite database: %w", err)
+	}
+	options := url.Values{"_pragma": {
+		fmt.Sprintf("busy_timeout(%d)", lockWait.Milliseconds()), "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)",
+	}}
+	db, err := sqlx.Open("sqlite", "file:"+url.PathEscape(path)+"?"+options.Encode())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(pool)
+	db.SetMaxIdleConns(pool)
+	// The file may have been replaced since the last run, so each run is a new history.
+	return &sqliteDB{pool: db, identity: "sqlite/" + rand.Text(), writer: make(chan struct{}, 1)}, nil
+}
+
+func (d *sqliteDB) Close() error { return d.pool.Close() }
+
+func (d *sqliteDB) Identity(context.Context) (string, error) { return d.identity, nil }
+
+// Traits allows no shortcuts: with no round trips, there is little to save.
+func (d *sqliteDB) Traits(context.Context, *Relation) (Traits, error) { return Traits{}, nil }
+
+func (d *sqliteDB) Read(ctx context.Context, _ []int64, rows []*Row) (map[int64]bool, error) {
+	var held map[int64]bool
+	if locks := d.held.Load(); locks != nil {
+		held = *locks
+	}
+	tx, err := d.pool.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+	if err != nil {
+		return nil, classifySQLite(err)
+	}
+	defer func() { _ = tx.Rollback() }()
+	return held, loadSQLite(ctx, tx, rows)
+}
+
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+func loadSQLite(ctx context.Context, db querier, rows []*Row) error {
+	for _, row := range rows {
+		outputs := each(row.View.Columns, func(_ int, c Column) string { return "CAST(" + c.quoted() + " AS TEXT)" })
+		condition, ids := sqliteCondition(row)
+		result, err := db.QueryContext(ctx, "SELECT "+commas(outputs)+" FROM "+row.View.Relation.Name+condition, ids...)
+		if err != nil {
+			return classifySQLite(err)
+		}
+		row.Values, row.Ambiguous = nil, false
+		err = scanAll(result, func(values []sql.NullString) { row.Values, row.Ambiguous = values, row.Values != nil })
+		if err := errors.Join(err, result.Close()); err != nil {
+			return classifySQLite(err)
+		}
+	}
+	return nil
+}
+
+// sqliteCondition compares twice: in the column's collation to use its index, then byte for byte.
+func sqliteCondition(row *Row) (string, []any) {
+	var args []any
+	ids := row.ids()
+	tests := each(row.View.Keys, func(i int, c Column) string {
+		args = append(args, ids[i], ids[i])
+		return c.quoted() + " = ? AND CAST(" + c.quoted() + " AS TEXT) = ? COLLATE BINARY"
+	})
+	return " WHERE " + strings.Join(tests, " AND "), args
+}
+
+func classifySQLite(err error) error {
+	var failure *sqlite.Error
+	if !errors.As(err, &failure) {
+		return err
+	}
+	switch failure.Code() & 0xff {
+	case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED:
+		return ErrBusy
+	case sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_ERROR:
+		message := strings.TrimSuffix(failure.Error(), fmt.Sprintf(" (%d)", failure.Code()))
+		return Refusal(strings.TrimPrefix(message, "constraint failed: "))
+	}
+	return err
+}

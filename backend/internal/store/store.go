@@ -1,0 +1,128 @@
+// Package store is the SQL side of the fence: locks, reads and writes of rows, for each database.
+// Values are text throughout. Every call is bounded by its context's deadline.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+)
+
+const (
+	// MaxLocks bounds the row locks of one transaction, as all users of a server share its lock table.
+	MaxLocks = 256
+	// lockWait is far below PostgreSQL's deadlock_timeout, so an app's transaction is never the victim.
+	lockWait = 30 * time.Millisecond
+	// quickStatement is how long a statement may hold up a batch.
+	quickStatement = 60 * time.Millisecond
+)
+
+var (
+	// ErrBusy means that a lock was not granted in time.
+	ErrBusy = errors.New("a lock is held by another transaction")
+	// ErrSlow means that the server cancelled a statement that took too long.
+	ErrSlow = errors.New("the statement timed out")
+	// ErrStandby means that the server is a replica, where the probe would see no locks.
+	ErrStandby = errors.New("the database is a standby; point database.url at the primary")
+)
+
+// Refusal is the database saying no to a statement, while it goes on working.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// DB is one database.
+type DB interface {
+	// Identity names the database's line of history. It changes when the data may have gone back in time.
+	Identity(ctx context.Context) (string, error)
+	// Inspect describes a table or view, named as a user would name it.
+	Inspect(ctx context.Context, name string) (*Relation, error)
+	// Traits reports which shortcuts are safe on a relation now.
+	Traits(ctx context.Context, relation *Relation) (Traits, error)
+	// Read probes the locks, and only then fills in the rows from one snapshot.
+	// It returns the locks that a writer held.
+	Read(ctx context.Context, probe []int64, rows []*Row) (held map[int64]bool, err error)
+	// Begin starts a transaction, takes the locks in the order given, and then loads the rows.
+	// A patient transaction waits for locked rows, and lets statements run until the deadline.
+	Begin(ctx context.Context, locks []Lock, rows []*Row, patient bool) (Tx, error)
+	Close() error
+}
+
+// Tx is a transaction that holds locks. After an error from Load or Write, only Undo and Close work.
+type Tx interface {
+	// Missed reports a lock that Begin could not get.
+	Missed(lock int64) bool
+	// Load reads the rows, and locks those marked ForUpdate.
+	Load(rows []*Row) error
+	// Write applies changes to distinct rows. The rows of a Plain relation then hold their new values.
+	Write(changes []Change) error
+	// Keep puts the work so far out of Undo's reach.
+	Keep()
+	// Undo rolls back to the last Keep, which also frees the rows loaded since.
+	Undo() error
+	// Commit waits for the outcome until the given time. An error does not mean rollback.
+	Commit(by time.Time) error
+	// Close rolls back what is not committed.
+	Close()
+}
+
+// Lock is an advisory lock on a row or a table.
+type Lock struct {
+	ID     int64
+	Shared bool
+}
+
+// Traits are facts about a relation that decide how writes may be batched.
+type Traits struct {
+	// Plain means that a write changes only its own row, and only as asked: no triggers or rules.
+	Plain bool
+	// Ranged holds the columns where every value between two accepted values is accepted too.
+	Ranged map[string]bool
+}
+
+// Row is one row of a View.
+type Row struct {
+	View      *View
+	IDs       string // in the order of View.Keys, joined by Separator
+	ForUpdate bool
+
+	Values    []sql.NullString // in the order of View.Columns; nil if there is no row
+	Blocked   bool             // another transaction has the row locked, so Values is not known
+	Ambiguous bool             // several rows have these ids
+}
+
+// Separator joins a row's ids. No id contains it.
+const Separator = "\x00"
+
+func (r *Row) ids() []string { return strings.Split(r.IDs, Separator) }
+
+// Verb is what a Change does.
+type Verb uint8
+
+// The verbs.
+const (
+	Update Verb = iota
+	Insert
+	Delete
+)
+
+// Change is a write to one row.
+type Change struct {
+	Row     *Row
+	Verb    Verb
+	Columns []int // indexes into View.Columns, ascending
+	Values  []sql.NullString
+}
+
+const errUntouched = Refusal("the database left the row as it was: a trigger or a row security policy skipped it")
+
+// Open connects lazily to the database at url, with at most pool connections. It calls seen with
+// the Identity that each new connection finds, or with "" for a standby, before using that connection.
+func Open(url string, pool int, seen func(identity string)) (DB, error) {
+	if path, ok := strings.CutPrefix(url, "sqlite:"); ok {
+		return openSQLite(path, pool)
+	}
+	return openPostgres(url, pool, seen)
+}

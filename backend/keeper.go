@@ -1,0 +1,142 @@
+package backend
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"lockstep/backend/internal/cache"
+)
+
+var errFormat = errors.New("this Redis was prepared by a later release of Lockstep, in a format that this one does not know; upgrade")
+
+// keeper decides what to do about the marker. Any proxy may do each step, so there is no leader.
+type keeper struct {
+	*Backend
+	generation int64  // of this proxy's mappings; zero until it has held or shared the marker
+	database   string // the identity under which it last did
+	yielding   int64  // the generation that superseded it, if any
+}
+
+// check looks at Redis and takes the next step. Only a look at a matching marker gives trust.
+func (k *keeper) check(ctx context.Context) error {
+	_, _, changes := k.seen()
+	identity, marker, err := k.cache.Observe(ctx)
+	if err != nil {
+		return fmt.Errorf("asking Redis: %w", err)
+	}
+	k.sawRedis(identity)
+	_, database, _ := k.seen()
+	next := *k.Trust()
+	next.down = false
+	if k.bindings.Load() == nil || database == "" {
+		next.doubt = errors.New("waiting for the database")
+		k.publish(next, changes)
+		return nil
+	}
+	if database != k.database {
+		k.yielding = 0
+	}
+	own := &cache.Marker{Format: cache.Format, Redis: identity, Database: database, Mappings: k.claims()}
+
+	switch {
+	case marker != nil && marker.Format > cache.Format && !next.started:
+		return errFormat
+	case marker != nil && sameHistory(marker, own) && len(differing(marker.Mappings, own.Mappings)) == 0:
+		k.generation, k.database, k.yielding = max(k.generation, marker.Generation), database, 0
+		if len(marker.Sweep) > 0 {
+			next.doubt, next.superseded, next.foreign = errSweeping, nil, nil
+			k.publish(next, changes)
+			return k.finishSweep(ctx, marker)
+		}
+		next = Trust{epoch: marker.Epoch, started: true}
+	case marker != nil && next.started && k.outranked(marker, own):
+		k.yielding = marker.Generation
+		next = Trust{epoch: marker.Epoch, started: true, superseded: k.concerned(marker), foreign: matchers(without(marker.Mappings, own.Mappings))}
+		if !sameHistory(marker, own) || len(marker.Sweep) > 0 {
+			next.doubt = errSuperseded
+		}
+	case k.yielding != 0:
+		next.doubt = errSuperseded
+	default:
+		next.doubt = errSweeping
+		k.publish(next, changes)
+		return k.claim(ctx, marker, own)
+	}
+	k.publish(next, changes)
+	return nil
+}
+
+func sameHistory(a, b *cache.Marker) bool {
+	return a.Format == b.Format && a.Redis == b.Redis && a.Database == b.Database
+}
+
+// outranked is also true where another proxy has moved to a database that this one does not see.
+// Were both to insist, they would sweep each other's values for ever.
+func (k *keeper) outranked(marker, own *cache.Marker) bool {
+	moved := marker.Redis == own.Redis && marker.Database != own.Database && own.Database == k.database
+	remapped := len(differing(marker.Mappings, own.Mappings)) > 0
+	return marker.Format > own.Format || moved && marker.Generation >= k.generation || remapped && marker.Generation > k.generation
+}
+
+// claim writes a marker with a new epoch, which stops every fill in flight, and lists what to sweep.
+func (k *keeper) claim(ctx context.Context, found, own *cache.Marker) error {
+	if found == nil {
+		found = &cache.Marker{}
+	}
+	if !k.Trust().started {
+		if err := k.compareUnknown(ctx, found); err != nil {
+			return err
+		}
+		// The clock only breaks ties when a flush has taken the last generation with it.
+		k.generation = max(found.Generation+1, time.Now().UnixMilli())
+	}
+	own.Epoch, own.Generation, k.database = rand.Text(), k.generation, own.Database
+	own.Sweep = differing(found.Mappings, own.Mappings)
+	if !sameHistory(found, own) {
+		own.Sweep = append(without(found.Mappings, own.Mappings), own.Mappings...)
+	}
+	own.Sweep = append(own.Sweep, without(found.Sweep, own.Sweep)...)
+	if err := k.cache.Swap(ctx, found.Epoch, own); err != nil {
+		return fmt.Errorf("writing the marker: %w", err)
+	}
+	k.nudge()
+	return nil
+}
+
+// compareUnknown protects values that the app may have put there itself, ahead of the database.
+func (k *keeper) compareUnknown(ctx context.Context, found *cache.Marker) error {
+	known := slices.Concat(found.Mappings, found.Sweep)
+	unknown := slices.DeleteFunc(slices.Clone(*k.bindings.Load()), func(b *binding) bool {
+		return slices.ContainsFunc(known, func(c cache.Claim) bool { return c.DB == b.DB && c.Pattern == b.Pattern })
+	})
+	differences := &DifferenceError{}
+	err := k.compare(ctx, unknown, func(_ int, found []Difference) error {
+		differences.add(found)
+		return nil
+	})
+	if err == nil && differences.Count > 0 {
+		return differences
+	}
+	return err
+}
+
+// finishSweep removes the listed keys and guards. Nothing is filled meanwhile, so one SCAN finds them all.
+func (k *keeper) finishSweep(ctx context.Context, marker *cache.Marker) error {
+	err := k.scan(ctx, matchers(marker.Sweep), func(entries []cache.Entry) error {
+		_, err := k.cache.Invalidate(ctx, marker.Epoch, entries)
+		return err
+	})
+	if err == nil {
+		marker.Sweep = nil
+		err = k.cache.Swap(ctx, marker.Epoch, marker)
+	}
+	if err != nil {
+		return fmt.Errorf("sweeping: %w", err)
+	}
+	k.nudge()
+	return nil
+}

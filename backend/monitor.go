@@ -1,0 +1,101 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"lockstep/backend/internal/store"
+)
+
+const (
+	checkInterval   = 250 * time.Millisecond
+	databaseTimeout = 3 * time.Second
+)
+
+// Run watches both servers and keeps the marker, until the context ends. It waits for a server
+// that is down, and fails only where waiting cannot help: with a *MappingError, a
+// *DifferenceError, or on a standby.
+func (b *Backend) Run(ctx context.Context) error {
+	defer b.settled()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return b.watchDatabase(ctx) })
+	group.Go(func() error { return b.watchCache(ctx) })
+	return group.Wait()
+}
+
+// Attempted is closed once Run has become ready, has found a server down, or has returned.
+func (b *Backend) Attempted() <-chan struct{} { return b.attempted }
+
+func (b *Backend) watchDatabase(ctx context.Context) error {
+	for {
+		err := b.checkDatabase(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if errors.As(err, new(*MappingError)) || errors.Is(err, store.ErrStandby) && b.bindings.Load() == nil {
+			return err
+		}
+		if err != nil {
+			err = fmt.Errorf("the database does not answer: %w", err)
+			if b.databaseErr.Swap(&err) == nil {
+				b.log.Warn("misses and writes fail", "reason", err)
+			}
+			b.settled()
+		} else if b.databaseErr.Swap(nil) != nil {
+			b.log.Info("the database answers")
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(2 * checkInterval):
+		}
+	}
+}
+
+func (b *Backend) checkDatabase(ctx context.Context) error {
+	ask, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	identity, err := b.db.Identity(ask)
+	if err != nil {
+		return err
+	}
+	if b.bindings.Load() != nil {
+		return nil
+	}
+	// From here on each new connection reports what it finds, and older ones are retired.
+	b.sawDatabase(identity)
+	defer b.nudge()
+	return b.Bind(ctx)
+}
+
+func (b *Backend) watchCache(ctx context.Context) error {
+	keeper := &keeper{Backend: b}
+	ticker := time.NewTicker(checkInterval)
+	defer ticker.Stop()
+	for {
+		err := keeper.check(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case errors.As(err, new(*DifferenceError)), errors.Is(err, errFormat):
+			return err
+		case err != nil:
+			next := *b.Trust()
+			next.doubt, next.down = err, true
+			b.publish(next, 0)
+			b.settled()
+		case b.Trust().started:
+			b.settled()
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		case <-b.recheck:
+		}
+	}
+}

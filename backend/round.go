@@ -1,0 +1,230 @@
+package backend
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"lockstep/backend/internal/store"
+)
+
+const (
+	// batchBudget is how long a batch goes on writing before it commits what it has.
+	batchBudget = 100 * time.Millisecond
+	// maxRounds stays under the 64 subtransactions past which PostgreSQL slows down for everyone.
+	maxRounds = 60
+)
+
+// round is the jobs that one trip to the database decides. It changes a row once, so the database
+// judges every value, except inside a run of counter steps where the two ends vouch for the rest.
+type round struct {
+	edits    []*edit
+	results  map[*job]error
+	changers []*job
+	runs     bool // some row has several steps merged
+}
+
+// refusedStep is a counter value that the database has refused, and so would refuse again.
+type refusedStep struct {
+	row    *row
+	column int
+	value  string
+}
+
+// apply runs the pending jobs round by round. When a round fails, smaller ones find the job at
+// fault. An error means that the transaction cannot commit.
+func (b *batch) apply() error {
+	started := time.Now()
+	width, run := len(b.pending), len(b.pending)
+	cautious, progressed := false, false
+	for kept := 0; len(b.pending) > 0 && (!progressed || kept < maxRounds && time.Since(started) < batchBudget); b.prune() {
+		r, err := b.attempt(width, run)
+		if err == nil {
+			b.accept(r)
+			kept, progressed = kept+1, true
+			if run = min(2*run, BatchKeys); !cautious {
+				width = min(2*width, BatchKeys)
+			}
+			continue
+		}
+		verdict, known := verdictOn(err, b.patient)
+		if own := (applyError{}); errors.As(err, &own) {
+			verdict, known = own.error, true
+		}
+		if !known {
+			return err
+		}
+		if undoErr := b.tx.Undo(); undoErr != nil {
+			return errors.Join(err, undoErr)
+		}
+		b.forget()
+		switch {
+		case len(r.changers) == 1:
+			b.reject(r, verdict)
+			progressed = true
+		case !errors.As(err, new(store.Refusal)): // Each try would cost another timeout.
+			width, cautious = 1, true
+		case r.runs:
+			run = 1
+		default:
+			width = len(r.changers) / 2
+		}
+	}
+	return nil
+}
+
+// applyError is a solo job's own failure, after it may have written.
+type applyError struct{ error }
+
+// attempt plans and writes a round of at most width changing jobs, with at most run on one row.
+func (b *batch) attempt(width, run int) (*round, error) {
+	candidates := b.pending
+	if first := b.pending[0]; first.solo || width == 1 {
+		candidates = b.pending[:1]
+	}
+	r := &round{results: map[*job]error{}}
+	if rows := b.unloaded(candidates); len(rows) > 0 {
+		if err := b.tx.Load(rows); err != nil {
+			r.changers = candidates
+			return r, err
+		}
+		if slices.ContainsFunc(rows, func(row *store.Row) bool { return row.Blocked }) {
+			return r, nil
+		}
+	}
+	if candidates[0].solo {
+		return r, b.runSolo(r, candidates[0])
+	}
+	b.plan(r, width, run)
+	return r, b.write(r.edits)
+}
+
+func (b *batch) runSolo(r *round, j *job) error {
+	d := &draft{batch: b, job: j}
+	err := j.Apply(d)
+	if err == nil {
+		d.flush()
+	}
+	if d.flushed {
+		r.changers = []*job{j}
+	}
+	switch {
+	case d.failure != nil:
+		r.changers = []*job{j}
+		return d.failure
+	case err != nil && d.flushed:
+		return applyError{err}
+	}
+	r.results[j] = err
+	return nil
+}
+
+// plan takes each job whose rows no earlier job has changed in this round or is still waiting for.
+func (b *batch) plan(r *round, width, run int) {
+	changed := map[*row]*edit{}
+	waiting := map[*row]bool{}
+	for _, j := range b.pending {
+		_, afterTaken := r.results[j.after]
+		free := !j.solo && len(r.changers) < width && (j.after == nil || j.after.ran || afterTaken) &&
+			!slices.ContainsFunc(j.rows, func(row *row) bool { return !row.loaded || waiting[row] })
+		switch {
+		case free && !slices.ContainsFunc(j.rows, func(row *row) bool { return changed[row] != nil }):
+			b.take(r, j, changed)
+		case free && b.extend(r, j, changed[j.rows[0]], run):
+		default:
+			for _, row := range j.rows {
+				waiting[row] = true
+			}
+		}
+	}
+}
+
+func (b *batch) take(r *round, j *job, changed map[*row]*edit) {
+	d := &draft{batch: b, job: j}
+	err := j.Apply(d)
+	if step, ok := b.rangedStep(j, d.edits); ok && err == nil {
+		err = b.refused[step]
+		d.edits[0].step, d.edits[0].steps = j.Step, 1
+	}
+	if r.results[j] = err; err != nil || len(d.edits) == 0 {
+		return
+	}
+	r.changers, r.edits = append(r.changers, j), append(r.edits, d.edits...)
+	for _, e := range d.edits {
+		changed[e.row] = e
+	}
+}
+
+// extend adds a counter step to the run on its row. The steps must have one sign: at stock 0,
+// a DECR must fail even if an INCR follows it.
+func (b *batch) extend(r *round, j *job, last *edit, run int) bool {
+	if j.Step == 0 || last == nil || last.steps == 0 || last.steps >= run || (last.step < 0) != (j.Step < 0) {
+		return false
+	}
+	d := &draft{batch: b, job: j, edits: []*edit{last.clone()}}
+	if err := j.Apply(d); err != nil || !slices.Equal(d.edits[0].touched, last.touched) {
+		return false
+	}
+	last.values, last.steps = d.edits[0].values, last.steps+1
+	r.results[j], r.changers, r.runs = nil, append(r.changers, j), true
+	return true
+}
+
+// rangedStep describes a job's edits if they are one step of a counter with only range checks.
+func (b *batch) rangedStep(j *job, edits []*edit) (refusedStep, bool) {
+	if j.Step == 0 || len(edits) != 1 || edits[0].row.Values == nil {
+		return refusedStep{}, false
+	}
+	e := edits[0]
+	column := slices.Index(e.touched, true)
+	if column < 0 || !b.traits[e.row.table].Ranged[e.row.View.Columns[column].Name] {
+		return refusedStep{}, false
+	}
+	return refusedStep{e.row, column, e.values[column].String}, true
+}
+
+func (b *batch) write(edits []*edit) error {
+	if len(edits) == 0 {
+		return nil
+	}
+	changes := make([]store.Change, len(edits))
+	sideEffects := false
+	for i, e := range edits {
+		changes[i] = e.change()
+		sideEffects = sideEffects || changes[i].Verb == store.Delete || !b.traits[e.row.table].Plain
+	}
+	if sideEffects { // A trigger or a cascade may change any row.
+		b.forget()
+	}
+	return b.tx.Write(changes)
+}
+
+func (b *batch) accept(r *round) {
+	for j, err := range r.results {
+		j.Err, j.ran = err, true
+	}
+	for _, j := range r.changers {
+		j.wrote = true
+	}
+	if len(r.changers) > 0 {
+		b.tx.Keep()
+		b.refused = nil
+	}
+}
+
+// reject gives its verdict to the only job that a failed round wrote for.
+func (b *batch) reject(r *round, verdict error) {
+	j := r.changers[0]
+	if errors.Is(verdict, ErrBlocked) {
+		j.rows[0].stuck = true
+		return
+	}
+	j.Err, j.ran = verdict, true
+	if len(r.edits) == 1 && r.edits[0].steps == 1 {
+		if b.refused == nil {
+			b.refused = map[refusedStep]error{}
+		}
+		column := slices.Index(r.edits[0].touched, true)
+		b.refused[refusedStep{r.edits[0].row, column, r.edits[0].values[column].String}] = verdict
+	}
+}

@@ -1,0 +1,175 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+)
+
+// trustWait is how long after trust is lost a refresh waits for it to return, rather than not fill.
+const trustWait = 100 * time.Millisecond
+
+var (
+	errStarting   = errors.New("the proxy has not checked the cache yet")
+	errSweeping   = errors.New("the cache is being swept")
+	errSuperseded = errors.New("a newer proxy uses this Redis with other mappings or another database; restart this one with the current config")
+)
+
+// Trust is what the backend believes about the cache. It never changes: a new one replaces it. So
+// a reply from Redis is good if one Trust covered its keys before it was asked for and after it came.
+type Trust struct {
+	doubt      error // why nothing is served from the cache; nil while it is trusted
+	since      time.Time
+	epoch      string
+	down       bool              // Redis cannot take a delete
+	started    bool              // the values found at start-up have been checked
+	superseded map[*Mapping]bool // those on tables that a newer proxy maps otherwise
+	foreign    []matcher         // that proxy's other patterns
+	replaced   chan struct{}
+}
+
+// Trust returns the current Trust.
+func (b *Backend) Trust() *Trust { return b.trust.Load() }
+
+// Covers reports whether the mapping's keys may be read from Redis.
+func (t *Trust) Covers(m *Mapping) bool { return t.doubt == nil && !t.superseded[m] }
+
+func (t *Trust) allowsWrite(of *binding) error {
+	switch {
+	case t.superseded[&of.Mapping]:
+		return unavailable("writing", errSuperseded)
+	case t.down || !t.started:
+		return unavailable("deleting the cached copy", t.doubt)
+	}
+	return nil
+}
+
+// Ready returns nil while both servers answer and the cache is trusted, and otherwise the reason.
+func (b *Backend) Ready() error {
+	trust := b.Trust()
+	if err := b.databaseErr.Load(); err != nil {
+		return *err
+	}
+	if trust.doubt == nil && (len(trust.superseded) > 0 || len(trust.foreign) > 0) {
+		return errSuperseded
+	}
+	return trust.doubt
+}
+
+// identities are the servers as last seen, by any connection.
+type identities struct {
+	mu       sync.Mutex // also held to replace the Trust
+	redis    string
+	database string
+	changes  int
+}
+
+func (b *Backend) sawRedis(identity string) { b.saw(&b.identities.redis, identity, "Redis") }
+func (b *Backend) sawDatabase(identity string) {
+	b.saw(&b.identities.database, identity, "the database")
+}
+
+func (b *Backend) saw(known *string, identity, server string) {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	if *known != identity {
+		*known = identity
+		b.identities.changes++
+		b.distrust(errors.New(server + " was restarted, replaced or demoted"))
+	}
+}
+
+func (b *Backend) seen() (redis, database string, changes int) {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	return b.identities.redis, b.identities.database, b.identities.changes
+}
+
+// Verify checks the identity of Redis now. Call it after opening a connection to Redis, and
+// before using that for mapped keys: if the trust then stands, the connection leads to the trusted server.
+func (b *Backend) Verify(ctx context.Context) {
+	identity, _, err := b.cache.Observe(ctx)
+	if err == nil {
+		b.sawRedis(identity)
+		return
+	}
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	b.identities.changes++
+	b.distrust(err)
+}
+
+// withdraw ends a trust, unless that has been replaced already.
+func (b *Backend) withdraw(trust *Trust, why error) {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	if b.Trust() == trust {
+		b.distrust(why)
+	}
+}
+
+func (b *Backend) distrust(why error) {
+	if next := *b.Trust(); next.doubt == nil {
+		next.doubt = why
+		b.replace(&next)
+	}
+	b.nudge()
+}
+
+// publish replaces the Trust, unless a server has changed since changes was read: the look at
+// Redis that next rests on may then be of the former one.
+func (b *Backend) publish(next Trust, changes int) {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	if changes != b.identities.changes && next.doubt == nil {
+		b.nudge()
+		return
+	}
+	old := b.Trust()
+	if (old.doubt == nil) != (next.doubt == nil) || old.doubt != nil && old.doubt.Error() != next.doubt.Error() ||
+		old.epoch != next.epoch || old.down != next.down || old.started != next.started || !maps.Equal(old.superseded, next.superseded) {
+		b.replace(&next)
+	}
+}
+
+func (b *Backend) replace(next *Trust) {
+	old := b.Trust()
+	if next.since, next.replaced = old.since, make(chan struct{}); old.doubt == nil {
+		next.since = time.Now()
+	}
+	b.trust.Store(next)
+	close(old.replaced)
+	switch {
+	case len(next.superseded)+len(next.foreign) > 0 && len(old.superseded)+len(old.foreign) == 0:
+		b.log.Warn("superseded: writes to the tables concerned are refused", "reason", errSuperseded)
+	case next.doubt == nil && old.doubt != nil:
+		b.log.Info("serving from the cache")
+	case next.doubt != nil && (old.doubt == nil || next.down && !old.down):
+		b.log.Warn("reading from the database", "reason", next.doubt)
+	}
+}
+
+// nudge asks the monitor to look at Redis now.
+func (b *Backend) nudge() {
+	select {
+	case b.recheck <- struct{}{}:
+	default:
+	}
+}
+
+func (b *Backend) awaitTrust(ctx context.Context) *Trust {
+	for {
+		trust := b.Trust()
+		if trust.doubt == nil || trust.down || time.Since(trust.since) >= trustWait {
+			return trust
+		}
+		select {
+		case <-trust.replaced:
+		case <-time.After(trustWait - time.Since(trust.since)):
+		case <-ctx.Done():
+			return trust
+		}
+	}
+}
