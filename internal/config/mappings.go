@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -71,10 +73,9 @@ func parsePattern(key value, text string) *keypattern.Pattern {
 		return nil
 	}
 	pattern, err := keypattern.Parse(text)
-	if err != nil && mayHoldPassword(text) {
-		key.reject(`is not a key pattern; write one such as "stock:{id}"`)
-	} else if err != nil {
-		key.fail(err.Error())
+	if err != nil {
+		// The cause alone, since the wrapper quotes the expanded text.
+		key.reject("is not a key pattern: " + cmp.Or(errors.Unwrap(err), err).Error())
 	}
 	return pattern
 }

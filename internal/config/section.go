@@ -101,7 +101,7 @@ func (s section) collect(node *yaml.Node, visited map[*yaml.Node]bool) {
 
 func (s section) explainUnknown(key string) string {
 	if strings.Contains(key, ":") || mayHoldPassword(key) {
-		return `a key runs into its value; write "key: value", with a space after the colon`
+		return needsSpace
 	}
 	message := fmt.Sprintf("unknown key %q %s", key, place(s.name))
 	var homes []string

@@ -33,12 +33,16 @@ var syntaxSlips = []slip{
 	{regexp.MustCompile(`^[ -]*\t`), "this line is indented with a tab; use spaces"},
 	{regexp.MustCompile(`\w:\s+\{[^:]*\}\s*[^\s,}\]]`), `YAML reads a value that starts with "{" as a section; put the value in quotes`},
 	{regexp.MustCompile(`\s[\[{].*[\w$:]\{`), `a value with braces is inside [...] or {...}; put the value in quotes`},
-	{regexp.MustCompile(`^[\s-]*\w+:[^\s]`), `a key runs into its value; write "key: value", with a space after the colon`},
+	{unspacedKey, needsSpace},
+	{regexp.MustCompile("^```"), "this line is a Markdown code fence; remove it, and the closing one"},
 	{regexp.MustCompile(`"[^"]*\\`), `a backslash starts an escape inside double quotes; use single quotes`},
 }
 
+const needsSpace = `a key runs into its value; write "key: value", with a space after the colon`
+
 var (
-	lineBreak    = regexp.MustCompile(`\r\n?`)
+	unspacedKey  = regexp.MustCompile(`^[\s-]*\w+:\S`)
+	lineEnd      = regexp.MustCompile(`[ \t]*(\r\n?|\n|$)`) // YAML refuses a tab even on a blank line
 	comment      = regexp.MustCompile(`(^|[ \t])#.*`)
 	control      = regexp.MustCompile(`[^\P{Cc}\t]|[\p{Zl}\p{Zp}]`)
 	parserPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
@@ -52,7 +56,7 @@ func (f *file) parseYAML(data []byte) *yaml.Node {
 		f.fail(1, "the file is not text; save it as UTF-8")
 		return nil
 	}
-	lines := strings.Split(lineBreak.ReplaceAllString(string(data), "\n"), "\n")
+	lines := strings.Split(lineEnd.ReplaceAllString(string(data), "\n"), "\n")
 	for i, line := range lines {
 		if control.MatchString(line) {
 			f.fail(i+1, fmt.Sprintf("this line has the control character %+q; remove it, and save the file as UTF-8", control.FindString(line)))
@@ -104,6 +108,10 @@ func (f *file) explainSyntax(lines []string, err error) {
 		_, partErr := decode(lines[:i+1])
 		return partErr != nil && partErr.Error() == err.Error()
 	})
+	// "key:value" is valid as text, so the parser stumbles only on the next key.
+	if at > 0 && unspacedKey.MatchString(lines[at-1]) {
+		at--
+	}
 	message, ok := findSlip(syntaxSlips, lines[at])
 	if !ok {
 		message = "not valid YAML (" + parserPrefix.ReplaceAllString(err.Error(), "") +

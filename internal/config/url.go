@@ -19,8 +19,8 @@ var redisPath = regexp.MustCompile(`^/?\d*$`)
 // cacheURL returns "" for a value that is absent or wrong.
 func (v value) cacheURL() string {
 	text := v.urlText()
-	if text == "" || text == Embedded {
-		return text
+	if text == "" || strings.EqualFold(text, Embedded) {
+		return strings.ToLower(text)
 	}
 	scheme, _, _ := strings.Cut(text, "://")
 	if scheme == text || (scheme != "redis" && scheme != "rediss" && scheme != "unix") {
@@ -79,7 +79,7 @@ func (f *file) resolveCertificates(text string, query url.Values) string {
 // strayAt finds an "@" beyond the host, other than in a parameter's value. With
 // a raw "/" or "?" in it, a password would pass for a port and a path, and be
 // shown as such by whatever fails to connect.
-var strayAt = regexp.MustCompile(`^\w+://[^/?]*:[^/?]*[/?][^=]*@`)
+var strayAt = regexp.MustCompile(`^\w+://[^/?]*:[^/?]*(/[^?]*|(/[^?]*)?\?[^=]*)@`)
 
 func (v value) parseURL(text string) *url.URL {
 	u, err := url.Parse(text)
@@ -89,8 +89,7 @@ func (v value) parseURL(text string) *url.URL {
 	if err == nil && u.Port() != "" {
 		_, err = strconv.ParseUint(u.Port(), 10, 16)
 	}
-	if err != nil || strings.Contains(text, "#") || (u.User == nil && strayAt.MatchString(text)) ||
-		(u.User != nil && u.Host != "" && strings.Contains(u.RawPath, "@")) {
+	if err != nil || strings.Contains(text, "#") || (u.Host != "" && strayAt.MatchString(text)) {
 		v.fail("the URL is malformed; check its host and port, and if the password has any of @ / : # ? % or a space, " +
 			"percent-encode them or write ${VARIABLE} in the password's place")
 		return nil

@@ -1,0 +1,63 @@
+# The configuration that `lockstep demo` runs. Commented settings show their
+# defaults, or an example where there is none. See docs/configuration.md.
+# Any value may use ${VARIABLE} or ${VARIABLE:-default}.
+
+listen: 127.0.0.1:6380          # the Redis address to give your app
+admin: 127.0.0.1:6381           # status page, /metrics, /healthz, /readyz; or off
+# shutdown_timeout: 5s
+
+# tls:                          # serve clients over TLS
+#   cert: server.crt
+#   key: server.key
+#   client_ca: clients.crt      # ask for client certificates
+#   client_auth: require        # or optional
+
+cache:
+  url: embedded                 # or redis://127.0.0.1:6379, rediss://..., unix:///...
+  # topology: standalone
+  # timeout: 500ms              # the proxy's own calls and cache lookups
+  # command_timeout: 30s        # silence from Redis on a shared connection
+  # tls:                        # with rediss:// only
+  #   ca: redis-ca.crt
+  #   cert: proxy.crt
+  #   key: proxy.key
+  #   server_name: redis.internal
+
+database:
+  url: sqlite:shop.db           # or postgres://shop:${DB_PASSWORD}@127.0.0.1/shop?sslmode=disable
+  # pool: 12                    # default: 2 * shards + 8
+
+# queue:
+#   shards: 2                   # default: one a core, up to 8
+#   depth: 4096                 # waiting jobs a shard
+#   read_wait: 200ms            # after this, a read goes straight to the database
+#   read_timeout: 2s
+#   write_timeout: 900ms        # under the 1 s after which the quickest clients resend
+
+# limits:
+#   value_size: 512MiB
+#   request_size: 1GiB
+#   arguments: 4194304
+#   inline_length: 64KiB
+#   connections: 16384
+#   unread_replies: 64MiB
+
+# scripts:
+#   unmapped: []                # script SHA-1s or library names that touch no mapped key
+
+# The demo's table is products(id, name, price, stock).
+mappings:
+  - key: "stock:{id}"           # each {placeholder} names a key column
+    table: products
+    value: stock                # a string key: one column
+    mode: write-through         # or read-through, if the app runs its own SQL
+    # ttl: 1h                   # of the cached copy
+    # missing_ttl: 10s          # of the "no such row" mark; 0 turns it off
+    # create: false             # may a write insert the row?
+    # delete: false             # does DEL delete the row?
+    # db: 0                     # the Redis database number
+
+  - key: "product:{id}"
+    table: products
+    fields: [name, price, stock] # a hash key: these columns
+    mode: write-through

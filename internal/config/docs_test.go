@@ -1,0 +1,61 @@
+package config
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	demoPath = "../../config.yaml"
+	docsPath = "../../docs/configuration.md"
+)
+
+func TestTheDemoConfigLoads(t *testing.T) {
+	c, err := Load(demoPath)
+	require.NoError(t, err)
+	assert.Equal(t, Embedded, c.Cache.URL)
+	assert.Equal(t, "sqlite:../../shop.db", c.Database.URL)
+	require.Len(t, c.Mappings, 2)
+	assert.Equal(t, "stock", c.Mappings[0].Value)
+	assert.Equal(t, []string{"name", "price", "stock"}, c.Mappings[1].Fields)
+}
+
+func TestTheDemoConfigsCommentsShowTheDefaults(t *testing.T) {
+	plain := strings.Replace(readFile(t, demoPath), "url: embedded", "url: rediss://cache.test", 1)
+	uncommented := regexp.MustCompile(`(?m)^( *)# ( *\w+:( |$))`).ReplaceAllString(plain, "$1$2")
+	want, got := mustParse(t, plain, nil), mustParse(t, uncommented, nil)
+
+	// These have no fixed default, so the file shows examples.
+	require.NotNil(t, got.TLS)
+	got.TLS, got.Cache.TLS, got.Queue.Shards, got.Database.Pool = nil, nil, want.Queue.Shards, want.Database.Pool
+	assert.Equal(t, want, got)
+}
+
+func TestTheDocsListExactlyTheKeys(t *testing.T) {
+	var keys, documented []string
+	for section, names := range knownKeys {
+		for _, name := range names {
+			if key := qualify(section, name); knownKeys[key] == nil {
+				keys = append(keys, key)
+			}
+		}
+	}
+	for _, table := range regexp.MustCompile(`(?m)^\| Key \|.*\n(\|.*\n)+`).FindAllString(readFile(t, docsPath), -1) {
+		for _, row := range regexp.MustCompile("(?m)^\\| `(.*?)`").FindAllStringSubmatch(table, -1) {
+			documented = append(documented, strings.ReplaceAll(row[1], "[]", ""))
+		}
+	}
+	assert.ElementsMatch(t, keys, documented)
+}
+
+func TestTheDocsExamplesLoad(t *testing.T) {
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, docsPath), -1)
+	require.NotEmpty(t, examples)
+	for _, example := range examples {
+		mustParse(t, example[1], env{"DB_PASSWORD": "p"})
+	}
+}
