@@ -1,0 +1,28 @@
+version: "2"
+
+run:
+  build-tags: [clients, soak]
+  allow-parallel-runners: true
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - misspell
+    - nolintlint
+    - rowserrcheck
+    - unconvert
+    - unparam
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,55 @@
+FUZZTIME ?= 30s
+GOLANGCI_LINT_VERSION := 2.15.0
+
+# bin/ may hold the linter, and Debian puts nutcracker in /usr/sbin.
+export PATH := $(CURDIR)/bin:$(PATH):/usr/sbin
+
+.PHONY: build run test test-clients soak bench fuzz model lint
+
+build:
+	CGO_ENABLED=0 go build -o bin/lockstep .
+
+# The demo needs nothing but Go.
+run:
+	go run . demo --config config.yaml
+
+test:
+	@.ci/install redis postgres cc
+	go test -race -timeout 30m ./...
+
+# Real clients in other languages. Go's cache cannot see them change.
+test-clients:
+	@.ci/install redis postgres clients
+	cd test/clients && npm ci --no-audit --no-fund
+	go test -tags clients -count=1 ./test/clients/
+
+soak:
+	@.ci/install redis postgres
+	go test -tags soak -run Soak -count=1 -timeout 3h -v ./test/faults/
+
+bench:
+	@.ci/install redis postgres nutcracker
+	go run ./test/bench
+
+# go test fuzzes one target at a time.
+fuzz:
+	@.ci/install redis postgres
+	@set -e; for package in $$(go list ./...); do \
+		targets=$$(go test -list '^Fuzz' $$package); \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "$$package: $$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+model:
+	@.ci/install spin cc
+	@test/model/check
+
+# env finds the linter in bin/ where an older make would search its original PATH.
+lint:
+	@.ci/install golangci-lint@$(GOLANGCI_LINT_VERSION)
+	@files=$$(gofmt -l .) || exit; [ -z "$$files" ] || { echo "Run gofmt -w on:"; echo "$$files"; exit 1; }
+	go vet ./...
+	go vet -tags clients,soak ./...
+	env golangci-lint run ./...
