@@ -51,7 +51,7 @@ func (b *Backend) newBatch(ctx context.Context, writes []*Write, patient bool) *
 	for _, write := range writes {
 		j := &job{Write: write, after: jobs[write.After], solo: write.Rereads}
 		if write.Err, write.Blocker = admit(trust, write, patient), write.Keys[0].lock; write.Err != nil {
-			if errors.Is(write.Err, ErrBlocked) {
+			if jobs[write] = j.after; errors.Is(write.Err, ErrBlocked) {
 				jobs[write] = j
 			}
 			continue

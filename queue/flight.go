@@ -1,0 +1,80 @@
+package queue
+
+import (
+	"context"
+	"time"
+
+	"lockstep/backend"
+)
+
+// flight is one read and all who wait for it.
+type flight struct {
+	backend.Read
+	turn     uint64    // its place among its shard's jobs
+	deadline time.Time // of the last to join
+	done     chan struct{}
+}
+
+// flights is a line of reads that have not begun. Only such a read may be joined: one that has
+// begun may have seen a value that was overwritten before the newcomer asked.
+type flights struct {
+	waiting []*flight
+	byKey   map[backend.Key]*flight
+}
+
+// join returns the flight that will answer the keys. It starts one only if there is room.
+func (l *flights) join(keys []backend.Key, deadline time.Time, turn uint64, room bool) *flight {
+	if f := l.byKey[keys[0]]; f != nil && len(keys) == 1 {
+		if deadline.After(f.deadline) {
+			f.deadline = deadline
+		}
+		return f
+	}
+	if !room {
+		return nil
+	}
+	f := &flight{Read: backend.Read{Keys: keys}, turn: turn, deadline: deadline, done: make(chan struct{})}
+	l.waiting = append(l.waiting, f)
+	if len(keys) == 1 {
+		if l.byKey == nil {
+			l.byKey = map[backend.Key]*flight{}
+		}
+		l.byKey[keys[0]] = f
+	}
+	return f
+}
+
+// take removes the flights whose turn is before the given one, up to about so many keys.
+func (l *flights) take(before uint64, keys int) []*flight {
+	var batch []*flight
+	now := time.Now()
+	for len(l.waiting) > 0 && l.waiting[0].turn < before && keys > 0 {
+		f := l.waiting[0]
+		l.waiting[0], l.waiting = nil, l.waiting[1:]
+		if len(f.Keys) == 1 {
+			delete(l.byKey, f.Keys[0])
+		}
+		if f.deadline.After(now) { // Otherwise nobody waits for it any more.
+			batch, keys = append(batch, f), keys-len(f.Keys)
+		}
+	}
+	if len(l.waiting) == 0 {
+		*l = flights{}
+	}
+	return batch
+}
+
+// fly runs a batch and wakes its waiters.
+func (q *Queue) fly(batch []*flight, run func(context.Context, []*backend.Read)) {
+	reads := make([]*backend.Read, len(batch))
+	for i, f := range batch {
+		reads[i] = &f.Read
+	}
+	err := q.guarded(time.Now().Add(q.options.ReadTimeout), func(ctx context.Context) { run(ctx, reads) })
+	for _, f := range batch {
+		if err != nil {
+			f.Err = backend.Unavailable.Because(err.Error())
+		}
+		close(f.done)
+	}
+}

@@ -1,0 +1,158 @@
+package queue
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"lockstep/backend"
+)
+
+const (
+	refreshKeys = 1024
+	// refreshHold is how long a slow refresh keeps the worker from the updates behind it.
+	refreshHold = 50 * time.Millisecond
+)
+
+// shard is the jobs of some rows, and the worker that runs them in turn.
+type shard struct {
+	queue *Queue
+	wake  chan struct{}
+
+	mu         sync.Mutex
+	turns      uint64
+	updates    updates
+	refreshes  flights
+	refreshing bool
+	lanes      map[int64]*lane // by the row that they wait for
+	closed     bool
+}
+
+func (s *shard) hasRoom() bool {
+	return !s.closed && len(s.updates.waiting)+len(s.refreshes.waiting) < s.queue.options.Depth
+}
+
+// refresh returns the flight that will answer the keys, or nil if the shard is full.
+func (s *shard) refresh(keys []backend.Key, deadline time.Time) *flight {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer signal(s.wake)
+	s.turns++
+	return s.refreshes.join(keys, deadline, s.turns, s.hasRoom())
+}
+
+func (s *shard) add(u *update) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.turns++
+	switch u.turn = s.turns; {
+	case s.closed:
+		u.finish(errStopped)
+	case s.hasRoom():
+		s.updates.pushBack(u)
+		signal(s.wake)
+	default:
+		u.finish(errFull)
+	}
+}
+
+// withdraw refuses an update if it is still waiting, so that it never runs.
+func (s *shard) withdraw(u *update) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if line := u.line; line != nil {
+		at := slices.Index(line.waiting, u)
+		line.waiting, u.line = slices.Delete(line.waiting, at, at+1), nil
+		u.finish(errWriteTimeout)
+	}
+}
+
+func (s *shard) work() {
+	defer s.close()
+	for !s.queue.stopped() {
+		updated, refreshed := s.runUpdates(), s.runRefreshes()
+		if updated || refreshed {
+			continue
+		}
+		select {
+		case <-s.wake:
+		case <-s.queue.stop:
+		}
+	}
+}
+
+func (s *shard) margin() time.Duration {
+	return min(s.queue.options.WriteTimeout/10, 100*time.Millisecond)
+}
+
+func (s *shard) runUpdates() bool {
+	s.mu.Lock()
+	batch := s.updates.take(s.margin(), s.followLane)
+	s.mu.Unlock()
+	if len(batch) == 0 {
+		return false
+	}
+	unfinished := s.queue.run(batch, false)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, u := range unfinished {
+		if u.blocked() {
+			s.park(u, u.writes[0].Blocker)
+		} else {
+			s.requeue(&s.updates, u)
+		}
+	}
+	return true
+}
+
+// requeue puts back an update that came out of a batch. Its caller may already have tried to withdraw it.
+func (s *shard) requeue(line *updates, u *update) {
+	if time.Until(u.deadline) <= 0 {
+		u.finish(errWriteTimeout)
+		return
+	}
+	line.reinsert(u)
+}
+
+// runRefreshes runs the refreshes that no update is ahead of. One batch at a time may outlast refreshHold.
+func (s *shard) runRefreshes() bool {
+	s.mu.Lock()
+	var batch []*flight
+	if !s.refreshing {
+		before := uint64(math.MaxUint64)
+		if len(s.updates.waiting) > 0 {
+			before = s.updates.waiting[0].turn
+		}
+		batch = s.refreshes.take(before, refreshKeys)
+		s.refreshing = len(batch) > 0
+	}
+	s.mu.Unlock()
+	if len(batch) == 0 {
+		return false
+	}
+	finished := make(chan struct{})
+	s.queue.workers.Go(func() {
+		s.queue.fly(batch, s.queue.fence.Refresh)
+		s.mu.Lock()
+		s.refreshing = false
+		s.mu.Unlock()
+		close(finished)
+		signal(s.wake)
+	})
+	select {
+	case <-finished:
+	case <-time.After(refreshHold):
+	}
+	return true
+}
+
+func (s *shard) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for len(s.updates.waiting) > 0 {
+		s.updates.popFront().finish(errStopped)
+	}
+}
