@@ -29,7 +29,7 @@ func (b *buffer) room(atLeast, finalSize int) []byte {
 	default:
 		size := 2 * held
 		if finalSize > 0 {
-			size = min(size, finalSize)
+			size = min(size, finalSize+atLeast) // so the last bytes force no copy
 		}
 		grown := append(make([]byte, 0, max(size, held+atLeast)), b.data...)
 		b.free()

@@ -57,6 +57,7 @@ func (c *Conn) finish() {
 
 	c.writing.Lock()
 	if c.tls != nil {
+		c.out.exempt(true) // the closing alert need not wait for room
 		_ = c.tls.CloseWrite()
 	}
 	c.writing.Unlock()

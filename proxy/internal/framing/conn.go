@@ -144,7 +144,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	if err := c.out.admit(); err != nil {
 		return 0, err
 	}
-	defer c.out.endAdmission()
+	defer c.out.exempt(false)
 	return c.tls.Write(p)
 }
 

@@ -23,7 +23,7 @@ type outbox struct {
 	changed  sync.Cond // the backlog shrank, or err was set
 	direct   directWriter
 	backlog  backlog
-	admitted bool      // writes skip the wait
+	exempted bool      // writes skip the wait
 	waiters  int       // writers waiting for the backlog to fall under limit
 	progress time.Time // when the client last read, or the wait began
 	err      error
@@ -54,23 +54,23 @@ func (o *outbox) Write(p []byte) (int, error) {
 // SetWriteDeadline ignores TLS, whose deadline at close would cut the backlog off.
 func (o *outbox) SetWriteDeadline(time.Time) error { return nil }
 
-// admit waits as Write does, then lets writes through until endAdmission.
+// admit waits as Write does, then exempts later writes from waiting.
 func (o *outbox) admit() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	err := o.awaitRoom()
-	o.admitted = err == nil
+	o.exempted = err == nil
 	return err
 }
 
-func (o *outbox) endAdmission() {
+func (o *outbox) exempt(on bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.admitted = false
+	o.exempted = on
 }
 
 func (o *outbox) awaitRoom() error {
-	if o.backlog.size > o.limit && !o.admitted {
+	if o.backlog.size > o.limit && !o.exempted {
 		if o.waiters++; o.waiters == 1 {
 			o.progress = time.Now()
 		}
