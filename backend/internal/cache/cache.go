@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"lockstep/internal/redisconn"
 )
 
 // Prefix starts every key that belongs to Lockstep itself.
@@ -40,17 +41,7 @@ func Open(options redis.Options, timeout time.Duration, seen func(identity strin
 		}
 		return err
 	}
-	return &Cache{client: NewClient(options, timeout), timeout: timeout}
-}
-
-// NewClient overrides the defaults under which go-redis resends commands and outlives deadlines.
-func NewClient(options redis.Options, timeout time.Duration) *redis.Client {
-	options.MaxRetries, options.DialerRetries = -1, 1
-	options.ContextTimeoutEnabled = true
-	options.DialTimeout, options.ReadTimeout, options.WriteTimeout, options.PoolTimeout = timeout, timeout, timeout, timeout
-	options.Protocol, options.DisableIdentity = 2, true
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return redis.NewClient(&options)
+	return &Cache{client: redisconn.New(options, timeout), timeout: timeout}
 }
 
 // Close ends the connections.

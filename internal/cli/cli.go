@@ -1,0 +1,41 @@
+// Package cli is the lockstep command.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+)
+
+// Main runs the command line and returns the exit code.
+func Main(demoConfig []byte) int {
+	logging.Disable() // The backend reports an outage once, where go-redis would for each dial.
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+
+	root := &cobra.Command{
+		Use:               "lockstep",
+		Short:             "A Redis-protocol proxy that keeps Redis consistent with your SQL tables",
+		SilenceErrors:     true,
+		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+		PersistentPreRun:  func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
+	}
+	root.AddCommand(serveCommand(), demoCommand(demoConfig))
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "lockstep:", err)
+		return 1
+	}
+	return 0
+}
+
+func configFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().StringP("config", "c", "config.yaml", "the configuration `FILE`")
+}

@@ -1,0 +1,98 @@
+// Package service puts a proxy together from a configuration, and runs it.
+package service
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/redis/go-redis/v9"
+
+	"lockstep/backend"
+	"lockstep/internal/config"
+	"lockstep/internal/embedded"
+)
+
+// Stores is the backend of a configuration, with the way to its Redis.
+type Stores struct {
+	*backend.Backend
+	Redis    redis.Options
+	embedded *embedded.Cache
+}
+
+// Open prepares the stores without connecting.
+func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
+	s := &Stores{}
+	var err error
+	if c.Cache.URL != config.Embedded {
+		s.Redis, err = redisOptions(c.Cache)
+	} else if s.embedded, err = embedded.Start(); err == nil {
+		s.Redis = s.embedded.Options()
+	}
+	if err != nil {
+		return nil, err
+	}
+	options := backend.Options{Redis: s.Redis, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log}
+	for _, m := range c.Mappings {
+		mapping := backend.Mapping{
+			Pattern: m.Key, DB: m.DB, Table: m.Table, Columns: m.Fields, Hash: m.Value == "",
+			ReadThrough: m.Mode == config.ReadThrough, Create: m.Create, Delete: m.Delete, TTL: m.TTL, MissingTTL: m.MissingTTL,
+		}
+		if !mapping.Hash {
+			mapping.Columns = []string{m.Value}
+		}
+		options.Mappings = append(options.Mappings, mapping)
+	}
+	if s.Backend, err = backend.New(options); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close ends the connections.
+func (s *Stores) Close() {
+	if s.Backend != nil {
+		_ = s.Backend.Close()
+	}
+	if s.embedded != nil {
+		s.embedded.Close()
+	}
+}
+
+func redisOptions(c config.Cache) (redis.Options, error) {
+	options, err := redis.ParseURL(c.URL)
+	if err != nil {
+		// The parser's message may quote the URL, and with it the password.
+		return redis.Options{}, errors.New("cache.url is not a valid Redis URL; check its options and escaping")
+	}
+	if options.TLSConfig != nil && c.TLS != nil {
+		if options.TLSConfig, err = c.TLS.Load(); err != nil {
+			return redis.Options{}, err
+		}
+		if options.TLSConfig.ServerName == "" {
+			options.TLSConfig.ServerName, _, _ = net.SplitHostPort(options.Addr)
+		}
+	}
+	return *options, nil
+}
+
+// Locate puts the file and line before each mapping that an error finds fault with.
+func Locate(err error, file string, c *config.Config) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost join is taken apart
+		var located []error
+		for _, part := range joined.Unwrap() {
+			located = append(located, Locate(part, file, c))
+		}
+		return errors.Join(located...)
+	}
+	if misfit := (*backend.MappingError)(nil); errors.As(err, &misfit) {
+		for _, m := range c.Mappings {
+			if m.Key == misfit.Pattern && m.DB == misfit.DB {
+				return fmt.Errorf("%s:%d: %w", file, m.Line, err)
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+// Package script finds out whether Lua code may touch mapped keys, from its text and its arguments.
+package script
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/yuin/gopher-lua/parse"
+
+	"lockstep/backend"
+	"lockstep/internal/keypattern"
+)
+
+// Facts is what the text of a script or a function library gives away.
+type Facts struct {
+	Suspects []*backend.Mapping // it seems to name or build their keys
+	Selects  bool               // it may change the database
+	Reserved bool               // it seems to name Lockstep's own keys
+}
+
+// Inspector knows the mappings' patterns.
+type Inspector struct{ targets []target }
+
+type target struct {
+	mapping *backend.Mapping
+	pattern *keypattern.Pattern
+	stem    string // the literal text that code must hold to build a key
+}
+
+// NewInspector takes mappings whose patterns are valid.
+func NewInspector(mappings []backend.Mapping) *Inspector {
+	inspector := &Inspector{}
+	for i := range mappings {
+		pattern, err := keypattern.Parse(mappings[i].Pattern)
+		if err != nil {
+			continue
+		}
+		literals := pattern.Literals()
+		stem := literals[slices.IndexFunc(literals, func(l string) bool { return strings.Trim(l, ":") != "" })]
+		inspector.targets = append(inspector.targets, target{&mappings[i], pattern, stem})
+	}
+	return inspector
+}
+
+// Inspect reads the string literals of some code.
+func (in *Inspector) Inspect(source []byte) Facts {
+	literals, whole := stringLiterals(source)
+	joins := slices.ContainsFunc(literals, func(l string) bool { return l == ":" || strings.Contains(l, "%s:") })
+	facts := Facts{
+		Selects:  !whole || slices.ContainsFunc(literals, func(l string) bool { return strings.EqualFold(l, "select") }),
+		Reserved: slices.ContainsFunc(literals, func(l string) bool { return strings.HasPrefix(l, backend.Reserved) }),
+	}
+	for _, t := range in.targets {
+		word := strings.Trim(t.stem, ":")
+		suspect := slices.ContainsFunc(literals, func(l string) bool {
+			_, shaped := t.pattern.Match(nil, []byte(formatVerb.ReplaceAllString(l, "1")))
+			return shaped || t.opens([]byte(l)) || joins && l == word
+		})
+		if suspect || !whole && bytes.Contains(source, []byte(word)) {
+			facts.Suspects = append(facts.Suspects, t.mapping)
+		}
+	}
+	return facts
+}
+
+// Opened returns the mappings whose keys an argument could begin, such as "stock:" for stock:{id}.
+func (in *Inspector) Opened(arg []byte) []*backend.Mapping {
+	var opened []*backend.Mapping
+	for _, t := range in.targets {
+		if t.opens(arg) {
+			opened = append(opened, t.mapping)
+		}
+	}
+	return opened
+}
+
+// opens reports whether text is the stem, or a key that lacks only its last id.
+func (t target) opens(text []byte) bool {
+	if string(text) == t.stem {
+		return true
+	}
+	if !bytes.HasPrefix(text, []byte(t.stem)) || !bytes.HasSuffix(text, []byte(":")) {
+		return false
+	}
+	_, shaped := t.pattern.Match(nil, append(slices.Clip(text), '1'))
+	return shaped
+}
+
+// Globbed returns a mapping of the database whose keys a SORT pattern could name.
+func (in *Inspector) Globbed(db int, glob []byte) *backend.Mapping {
+	before, after, starred := bytes.Cut(glob, []byte("*"))
+	after, _, _ = bytes.Cut(after, []byte("->"))
+	for _, t := range in.targets {
+		_, shaped := t.pattern.Match(nil, slices.Concat(before, []byte("1"), after))
+		if starred && shaped && t.mapping.DB == db {
+			return t.mapping
+		}
+	}
+	return nil
+}
+
+var formatVerb = regexp.MustCompile(`%[0-9.]*[sdif]`)
+
+// stringLiterals also reports whether it could read all of the code.
+func stringLiterals(source []byte) (literals []string, whole bool) {
+	if bytes.HasPrefix(source, []byte("#!")) {
+		_, source, _ = bytes.Cut(source, []byte("\n"))
+	}
+	scanner := parse.NewScanner(bytes.NewReader(source), "script")
+	for lexer := (&parse.Lexer{}); ; {
+		token, err := scanner.Scan(lexer)
+		if err != nil || token.Type == parse.EOF {
+			return literals, err == nil
+		}
+		if token.Type == parse.TString {
+			literals = append(literals, token.Str)
+		}
+	}
+}

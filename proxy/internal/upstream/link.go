@@ -1,0 +1,106 @@
+package upstream
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Heavy is the size of a request, or of a Batch's replies, that should not share a connection.
+	Heavy = 1 << 20
+	// redialPause keeps a Redis that is down from being dialled once for each command.
+	redialPause = 20 * time.Millisecond
+)
+
+// Batch is one client's consecutive commands. A client has at most one under way.
+type Batch struct {
+	Requests []byte
+	Count    int
+	// Gets means that Requests holds only keys, as bulk strings, to be read by an MGET that
+	// other clients share. Each reply is one element of it, or its error.
+	Gets bool
+	// Impatient means that the client has another way to its answers if Redis is silent.
+	Impatient bool
+
+	Replies []byte // the frames that came, in order; fewer than Count only with an error
+	Sent    bool   // with an error, whether Redis may have run the commands
+
+	err     error
+	merged  int // on the first Batch of an MGET, how many share it
+	settled chan struct{}
+}
+
+// ErrAbandoned is Do's error when an impatient Batch stops waiting. The Link keeps that Batch.
+var ErrAbandoned = errors.New("no reply came in time")
+
+// Link is a shared connection, replaced as often as needed.
+type Link struct {
+	pool    *Pool
+	id      linkID
+	current atomic.Pointer[connection]
+	dialing sync.Mutex
+
+	users int // these two are guarded by the pool's lock
+	idle  *time.Timer
+}
+
+// Do sends a Batch and waits for its replies.
+func (l *Link) Do(b *Batch) error {
+	if b.settled == nil {
+		b.settled = make(chan struct{}, 1)
+	}
+	b.Replies, b.Sent, b.err, b.merged = b.Replies[:0], false, nil, 0
+	c := l.current.Load()
+	for {
+		if c != nil {
+			if stalled, ok := c.submit(b); ok {
+				return b.wait(stalled)
+			}
+		}
+		var err error
+		if c, err = l.replace(c); err != nil {
+			return err
+		}
+	}
+}
+
+func (b *Batch) wait(stalled <-chan struct{}) error {
+	if !b.Impatient {
+		<-b.settled
+		return b.err
+	}
+	select {
+	case <-b.settled:
+		return b.err
+	case <-stalled:
+		return ErrAbandoned
+	}
+}
+
+func (l *Link) replace(old *connection) (*connection, error) {
+	l.dialing.Lock()
+	defer l.dialing.Unlock()
+	if c := l.current.Load(); c != old {
+		return c, nil
+	}
+	if old != nil {
+		if err := old.recentDialError(); err != nil {
+			return nil, err
+		}
+	}
+	c := newConnection(l.pool, l.id.Profile)
+	l.current.Store(c)
+	return c, nil
+}
+
+func (l *Link) connected() bool {
+	c := l.current.Load()
+	if c == nil {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err == nil
+}

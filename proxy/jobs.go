@@ -1,0 +1,115 @@
+package proxy
+
+import (
+	"slices"
+
+	"lockstep/backend"
+	"lockstep/internal/resp"
+	"lockstep/proxy/internal/command"
+)
+
+// readMisses gives a reply to each mapped read of a segment that Redis has not answered.
+func (s *session) readMisses(entries []entry) {
+	trust := s.server.backend.Trust()
+	miss := func(e *entry) bool {
+		return e.kind == mapped || e.kind == lookup && (e.replied == nil || e.trust != trust || !e.spec.Hit(e.cmd.Args, e.replied))
+	}
+	first := 0
+	for first < len(entries) && !miss(&entries[first]) {
+		first++
+	}
+	if first == len(entries) {
+		return
+	}
+	entries = entries[first:]
+	var reads []*backend.Read
+	readOf, byKey := make([]*backend.Read, len(entries)), map[backend.Key]*backend.Read{}
+	for i := range entries {
+		e := &entries[i]
+		if e.kind == forwarded {
+			continue
+		}
+		missed := miss(e)
+		if e.kind == lookup {
+			if err := s.prepare(e); err != nil {
+				e.replied = errorFrame(err)
+				continue
+			}
+		}
+		// A later hit shares an earlier miss's value, which is read after it and so may be newer.
+		if len(e.keys) == 1 {
+			readOf[i] = byKey[e.keys[0]]
+		}
+		if missed && readOf[i] == nil {
+			readOf[i] = &backend.Read{Keys: e.keys}
+			if reads = append(reads, readOf[i]); len(e.keys) == 1 {
+				byKey[e.keys[0]] = readOf[i]
+			}
+		}
+	}
+	s.server.options.Queue.Read(reads)
+	for i, read := range readOf {
+		if read != nil {
+			entries[i].replied = s.answer(entries[i].plan, read)
+		}
+	}
+}
+
+func (s *session) answer(plan command.Plan, read *backend.Read) []byte {
+	w := resp.Writer{RESP3: s.profile.RESP3}
+	err := read.Err
+	if err == nil {
+		err = plan.Run(&snapshot{read: read}, &w)
+	}
+	if err != nil {
+		return errorFrame(err)
+	}
+	return w.Buf
+}
+
+func errorFrame(err error) []byte {
+	var w resp.Writer
+	w.Error(errorText(err))
+	return w.Buf
+}
+
+// snapshot is the Rows of a plan that only reads.
+type snapshot struct {
+	backend.Rows
+	read  *backend.Read
+	index map[backend.Key]int
+}
+
+func (r *snapshot) Get(key backend.Key) backend.Value {
+	if len(r.read.Keys) <= 8 {
+		return r.read.Values[slices.Index(r.read.Keys, key)]
+	}
+	if r.index == nil {
+		r.index = make(map[backend.Key]int, len(r.read.Keys))
+		for i, key := range r.read.Keys {
+			r.index[key] = i
+		}
+	}
+	return r.read.Values[r.index[key]]
+}
+
+func (s *session) settleWrites(entries []entry) {
+	writes := make([]*backend.Write, len(entries))
+	for i := range entries {
+		e := &entries[i]
+		writes[i] = &backend.Write{Keys: e.keys, Step: e.plan.Step, Rereads: e.plan.Rereads, Apply: func(rows backend.Rows) error {
+			w := resp.Writer{RESP3: s.profile.RESP3}
+			err := e.plan.Run(rows, &w)
+			e.replied = w.Buf
+			return err
+		}}
+	}
+	s.server.options.Queue.Write(writes)
+	for i, write := range writes {
+		if write.Err != nil {
+			s.out.Error(errorText(write.Err))
+		} else {
+			s.out.Raw(entries[i].replied)
+		}
+	}
+}

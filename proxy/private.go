@@ -1,0 +1,111 @@
+package proxy
+
+import (
+	"strings"
+
+	"lockstep/backend"
+	"lockstep/internal/resp"
+	"lockstep/proxy/internal/framing"
+	"lockstep/proxy/internal/upstream"
+)
+
+// pushes connects a private connection to its client. When Redis ends the one, the other ends too,
+// since its subscriptions, transaction or tracking are gone.
+type pushes struct{ conn *framing.Conn }
+
+func (p pushes) Lost() { _ = p.conn.Close() }
+
+func (p pushes) Push(frames []byte) {
+	if _, err := p.conn.Write(frames); err != nil {
+		p.Lost()
+	}
+}
+
+// forwardPrivately passes a command over the client's own connection, which it keeps from then on.
+func (s *session) forwardPrivately(e entry) {
+	if s.private == nil {
+		s.settle()
+		if err := s.connectPrivately(); lostLogin(err) {
+			s.quit()
+			return
+		} else if err != nil {
+			s.unanswered(&e, false, err)
+			return
+		}
+	}
+	if s.multi != nil && !e.immediate {
+		s.multi.queue(&e)
+	}
+	e.kind = forwarded
+	s.add(viaPrivate, e)
+}
+
+func (s *session) connectPrivately() (err error) {
+	if s.private, err = s.server.pool.Private(s.profile, pushes{s.conn}); err != nil {
+		return err
+	}
+	for _, setting := range s.client.settings() {
+		s.add(viaPrivate, entry{cmd: newCommand(setting), after: dropReply})
+	}
+	return nil
+}
+
+func dropReply([]byte) []byte { return nil }
+
+func (s *session) settlePrivate(entries []entry) {
+	x := &upstream.Exchange{RESP3: s.profile.RESP3, Flush: s.flush, Reply: func(i int, frame []byte) {
+		if after := entries[i].after; after != nil && frame != nil {
+			frame = after(frame)
+		}
+		if s.out.Raw(frame); len(s.out.Buf) > 4*keptBuffer {
+			s.flush()
+		}
+	}}
+	for i := range entries {
+		e := &entries[i]
+		x.Requests, x.Expect = append(x.Requests, e.cmd.Raw...), append(x.Expect, e.expect)
+		if e.blocks && x.Gone == nil && s.multi == nil {
+			var stop func()
+			x.Gone, stop = s.conn.Watch()
+			defer stop()
+		}
+	}
+	s.flush()
+	if err := s.private.Do(x); err != nil {
+		s.quit()
+	}
+}
+
+// forwardAndWait passes on a command whose outcome decides how the next is read, and reports success.
+func (s *session) forwardAndWait(e entry) (ok bool) {
+	e.after = func(frame []byte) []byte {
+		ok = !resp.IsError(frame)
+		return frame
+	}
+	s.forwardPrivately(e)
+	s.settle()
+	return ok
+}
+
+// listen handles the commands after which Redis sends frames of its own accord.
+func (s *session) listen(r request) {
+	if s.multi != nil {
+		s.refuse(notInMulti(r.name))
+		return
+	}
+	s.forwardAndWait(entry{cmd: r.Command, expect: upstream.Expect{Name: r.name, Channels: len(r.Args) - 1}})
+}
+
+// wait handles WAIT, which covers only the writes of its own connection. The client's earlier ones
+// went over the shared link, so a replicated command on the new connection stands in for them.
+func (s *session) wait(r request) {
+	if s.multi == nil && !s.client.waited && s.link != nil {
+		s.client.waited = true
+		s.forwardPrivately(entry{cmd: newCommand([]string{"PUBLISH", backend.Reserved + "wait", ""}), after: dropReply, offline: func(*resp.Writer) {}})
+	}
+	s.forwardPrivately(entry{cmd: r.Command, blocks: true})
+}
+
+func notInMulti(name string) error {
+	return unsupported("%s inside MULTI; send it before or after the transaction", strings.ToUpper(name))
+}

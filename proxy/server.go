@@ -1,0 +1,148 @@
+// Package proxy is the Redis-protocol server. It passes ordinary commands and cache hits through to
+// Redis, and turns misses and writes of mapped keys into jobs on the queue.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/tidwall/redcon"
+
+	"lockstep/backend"
+	"lockstep/internal/redisconn"
+	"lockstep/proxy/internal/access"
+	"lockstep/proxy/internal/framing"
+	"lockstep/proxy/internal/script"
+	"lockstep/proxy/internal/upstream"
+	"lockstep/queue"
+)
+
+// Options configures a Server. Zero values get the defaults.
+type Options struct {
+	Backend *backend.Backend
+	Queue   *queue.Queue
+
+	Redis          redis.Options // the backend's Redis, with the proxy's own credentials
+	RedisTimeout   time.Duration // for the proxy's own calls and cache lookups; default 500ms
+	CommandTimeout time.Duration // of silence from Redis after a client's command; default 30s
+
+	TLS             *tls.Config
+	Limits          Limits
+	ShutdownTimeout time.Duration // default 5s
+
+	UnmappedScripts []string // SHA-1s and function libraries that only look as if they touched mapped keys
+	NoScripts       bool     // the cache has no sandbox, so clients' scripts are refused
+	Logger          *slog.Logger
+}
+
+// Limits bounds what clients can make the proxy hold. Sizes are in bytes.
+type Limits struct {
+	ValueSize     int
+	RequestSize   int
+	Arguments     int
+	InlineLength  int
+	Connections   int
+	UnreadReplies int
+}
+
+// Server serves one listener.
+type Server struct {
+	options Options
+	backend *backend.Backend
+	redis   *redis.Client // the proxy's own; it never carries a client's command
+	pool    *upstream.Pool
+	users   *access.Directory
+	scripts *script.Registry
+	table   commandTable
+	hello   [2]atomic.Pointer[[]byte] // Redis's last answer to HELLO, in RESP2 and RESP3
+}
+
+// New returns a Server that has learnt Redis's commands and users, if Redis is up.
+func New(ctx context.Context, o Options) *Server {
+	o.RedisTimeout, o.CommandTimeout = cmp.Or(o.RedisTimeout, 500*time.Millisecond), cmp.Or(o.CommandTimeout, 30*time.Second)
+	o.ShutdownTimeout, o.Logger = cmp.Or(o.ShutdownTimeout, 5*time.Second), cmp.Or(o.Logger, slog.Default())
+	s := &Server{options: o, backend: o.Backend, redis: redisconn.New(o.Redis, o.RedisTimeout)}
+	s.users, s.scripts = access.New(s.redis), script.NewRegistry(s.redis, o.Backend.Mappings())
+	s.table.client = s.redis
+	own := s.redis.Options()
+	s.pool = upstream.NewPool(upstream.Options{
+		Dial:           func(ctx context.Context) (net.Conn, error) { return own.Dialer(ctx, own.Network, own.Addr) },
+		Connected:      s.backend.Verify,
+		Timeout:        o.RedisTimeout,
+		CommandTimeout: o.CommandTimeout,
+		ReplyLimit:     cmp.Or(o.Limits.ValueSize, 512<<20) + cmp.Or(o.Limits.UnreadReplies, 64<<20),
+	})
+	s.learn(ctx)
+	return s
+}
+
+// Serve runs until the context ends. It then stops accepting, answers the commands that it has
+// taken, and closes the listener and its own connections. A Server serves once.
+func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
+	guarded := framing.Listen(ln, s.options.TLS, framing.Limits(s.options.Limits))
+	ctx, cancel := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	background.Go(func() {
+		s.keepLearning(ctx)
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.options.ShutdownTimeout)
+		defer cancel()
+		guarded.Drain(drain)
+	})
+	err := redcon.Serve(guarded,
+		func(conn redcon.Conn, cmd redcon.Command) { conn.Context().(*session).serve(conn, cmd) },
+		func(conn redcon.Conn) bool {
+			conn.SetContext(newSession(s, conn.NetConn().(*framing.Conn)))
+			return true
+		},
+		func(conn redcon.Conn, _ error) { conn.Context().(*session).end() })
+	cancel()
+	background.Wait()
+	s.pool.Close()
+	_ = s.redis.Close()
+	return err
+}
+
+func (s *Server) keepLearning(ctx context.Context) {
+	ticker := time.NewTicker(access.Interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			s.learn(ctx)
+		}
+	}
+}
+
+// learn leaves errors to the commands that need what is missing. The backend logs an outage.
+func (s *Server) learn(ctx context.Context) {
+	_ = s.users.Refresh(ctx)
+	if s.table.current.Load() == nil {
+		_ = s.table.reload(ctx)
+	}
+}
+
+func (s *Server) helloIn(profile upstream.Profile) *atomic.Pointer[[]byte] {
+	if profile.RESP3 {
+		return &s.hello[1]
+	}
+	return &s.hello[0]
+}
+
+// mappingIn returns any mapping of a Redis database.
+func (s *Server) mappingIn(db int) *backend.Mapping {
+	for i, m := range s.backend.Mappings() {
+		if m.DB == db {
+			return &s.backend.Mappings()[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package proxy
+
+import (
+	"errors"
+	"runtime/debug"
+
+	"github.com/tidwall/redcon"
+
+	"lockstep/backend"
+	"lockstep/internal/resp"
+	"lockstep/proxy/internal/access"
+	"lockstep/proxy/internal/command"
+	"lockstep/proxy/internal/framing"
+	"lockstep/proxy/internal/upstream"
+)
+
+// keptBuffer is the most that an idle client keeps of each buffer.
+const keptBuffer = 16 << 10
+
+// session is one client. It runs on redcon's goroutine for that client, and lends its state to a
+// private connection's goroutine only while it waits for that.
+type session struct {
+	server *Server
+	conn   *framing.Conn
+	out    resp.Writer
+
+	profile upstream.Profile
+	user    *access.User // nil until the client may run commands
+	link    *upstream.Link
+	private *upstream.Private
+	client  clientState
+	multi   *transaction // nil outside MULTI
+
+	segment segment
+	window  int   // the most commands in a segment; it grows while replies stay small
+	keys    []int // scratch
+}
+
+func newSession(server *Server, conn *framing.Conn) *session {
+	s := &session{server: server, conn: conn, window: firstWindow}
+	s.admitAnonymous()
+	return s
+}
+
+// admitAnonymous follows Redis: a client that once needed no password stays logged in.
+func (s *session) admitAnonymous() {
+	if s.user == nil && s.server.users.Open() {
+		s.user = s.server.users.User(access.DefaultUser)
+	}
+}
+
+// serve takes all the commands that have come, so that a pipeline is batched.
+func (s *session) serve(conn redcon.Conn, first redcon.Command) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.server.options.Logger.Error("a command panicked", "cause", cause, "stack", string(debug.Stack()))
+			_ = s.conn.Close()
+		}
+	}()
+	s.take(first)
+	for _, cmd := range conn.ReadPipeline() {
+		s.take(cmd)
+	}
+	if !s.conn.More() {
+		s.settle()
+		s.flush()
+	}
+}
+
+func (s *session) take(parsed redcon.Command) {
+	cmd := s.conn.Command(parsed)
+	if s.conn.Closed() {
+		return
+	}
+	s.dispatch(cmd)
+	c := &s.client
+	if c.skipReply {
+		s.settle()
+		s.flush()
+	}
+	c.skipReply, c.skipNext = c.skipNext, false
+	if s.multi == nil {
+		c.caching, c.cachingNext = c.cachingNext, false
+	}
+	if len(s.out.Buf) > 4*keptBuffer {
+		s.flush()
+	}
+}
+
+func (s *session) flush() {
+	if !s.client.noReplies && !s.client.skipReply {
+		if _, err := s.conn.Write(s.out.Buf); err != nil {
+			_ = s.conn.Close()
+		}
+	}
+	s.out.Buf = recycle(s.out.Buf)
+}
+
+func recycle(buffer []byte) []byte {
+	if cap(buffer) > keptBuffer {
+		return nil
+	}
+	return buffer[:0]
+}
+
+// reply returns the writer for an answer of the proxy's own, after those to the commands before it.
+func (s *session) reply() *resp.Writer {
+	s.settle()
+	return &s.out
+}
+
+// capture takes back the replies that run writes.
+func (s *session) capture(run func()) []byte {
+	s.settle()
+	before := s.out.Buf
+	s.out.Buf = nil
+	run()
+	s.settle()
+	frames := s.out.Buf
+	s.out.Buf = before
+	return frames
+}
+
+// refuse answers with an error. Inside MULTI, that aborts the transaction.
+func (s *session) refuse(err error) {
+	if errors.Is(err, access.ErrDeleted) {
+		s.quit()
+	} else if s.multi != nil {
+		s.abortTransaction(err)
+	} else {
+		s.reply().Error(errorText(err))
+	}
+}
+
+func errorText(err error) string {
+	if errors.As(err, new(*backend.Error)) || errors.As(err, new(command.Error)) || errors.As(err, new(access.Denial)) {
+		return err.Error()
+	}
+	return backend.Unavailable.Because("asking Redis: " + err.Error()).Error()
+}
+
+// quit closes the client after the replies so far.
+func (s *session) quit() {
+	s.settle()
+	s.flush()
+	_ = s.conn.Close()
+}
+
+// become changes the state that decides which link the client shares.
+func (s *session) become(profile upstream.Profile) {
+	if profile != s.profile && s.link != nil {
+		s.link.Release()
+		s.link = nil
+	}
+	s.profile, s.out.RESP3 = profile, profile.RESP3
+}
+
+func (s *session) sharedLink() *upstream.Link {
+	if s.link == nil {
+		s.link = s.server.pool.Acquire(s.profile)
+	}
+	return s.link
+}
+
+func (s *session) end() {
+	if s.link != nil {
+		s.link.Release()
+	}
+	if s.private != nil {
+		s.private.Close()
+	}
+}

@@ -1,0 +1,65 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"lockstep/proxy/internal/catalog"
+)
+
+// commandTable is Redis's own COMMAND data. It is read again when a client sends a command that it
+// lacks, as after MODULE LOAD or an upgrade.
+type commandTable struct {
+	client  *redis.Client
+	current atomic.Pointer[catalog.Catalog]
+
+	mu     sync.Mutex
+	loaded time.Time
+	err    error
+}
+
+// lookup returns nil for a command that Redis does not know.
+func (t *commandTable) lookup(args [][]byte) (*catalog.Command, error) {
+	if known := t.current.Load(); known != nil {
+		if info := known.Lookup(args); info != nil {
+			return info, nil
+		}
+	}
+	err := t.reload(context.Background())
+	if known := t.current.Load(); known != nil {
+		return known.Lookup(args), nil
+	}
+	return nil, fmt.Errorf("reading its COMMAND table: %w", err)
+}
+
+// readOnly is false when in doubt, and never asks Redis.
+func (t *commandTable) readOnly(args [][]byte) bool {
+	known := t.current.Load()
+	if known == nil {
+		return false
+	}
+	info := known.Lookup(args)
+	return info != nil && info.ReadOnly
+}
+
+func (t *commandTable) reload(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	pause := time.Second
+	if t.current.Load() == nil {
+		pause /= 20
+	}
+	if time.Since(t.loaded) > pause {
+		var loaded *catalog.Catalog
+		if loaded, t.err = catalog.Load(ctx, t.client); t.err == nil {
+			t.current.Store(loaded)
+		}
+		t.loaded = time.Now()
+	}
+	return t.err
+}
