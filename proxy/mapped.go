@@ -156,7 +156,7 @@ func (s *session) split(spec *command.Spec, cmd redcon.Command, m *backend.Mappi
 func newCommand[T string | []byte](args []T) redcon.Command {
 	cmd := redcon.Command{Raw: resp.Command(args...)}
 	for _, arg := range args {
-		cmd.Args = append(cmd.Args, []byte(arg))
+		cmd.Args = append(cmd.Args, append([]byte{}, arg...))
 	}
 	return cmd
 }

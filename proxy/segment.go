@@ -195,6 +195,9 @@ func (s *session) unanswered(e *entry, sent bool, err error) {
 // lostLogin reports that Redis no longer takes the client's password. The client is then closed,
 // so that it connects again and hears that from its own AUTH.
 func lostLogin(err error) bool {
+	if err == nil {
+		return false
+	}
 	var refusal upstream.Refusal
-	return err != nil && errors.As(err, &refusal) && refusal.DeniesAccess()
+	return errors.As(err, &refusal) && refusal.DeniesAccess()
 }

@@ -96,7 +96,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 		guarded.Drain(drain)
 	})
 	err := redcon.Serve(guarded,
-		func(conn redcon.Conn, cmd redcon.Command) { conn.Context().(*session).serve(conn, cmd) },
+		func(conn redcon.Conn, cmd redcon.Command) { conn.Context().(*session).serve(cmd) },
 		func(conn redcon.Conn) bool {
 			conn.SetContext(newSession(s, conn.NetConn().(*framing.Conn)))
 			return true

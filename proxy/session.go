@@ -50,15 +50,15 @@ func (s *session) admitAnonymous() {
 }
 
 // serve takes all the commands that have come, so that a pipeline is batched.
-func (s *session) serve(conn redcon.Conn, first redcon.Command) {
+func (s *session) serve(first redcon.Command) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.server.options.Logger.Error("a command panicked", "cause", cause, "stack", string(debug.Stack()))
 			_ = s.conn.Close()
 		}
 	}()
-	s.take(first)
-	for _, cmd := range conn.ReadPipeline() {
+	s.take(s.conn.Command(first))
+	for _, cmd := range s.conn.Pipeline() {
 		s.take(cmd)
 	}
 	if !s.conn.More() {
@@ -67,10 +67,12 @@ func (s *session) serve(conn redcon.Conn, first redcon.Command) {
 	}
 }
 
-func (s *session) take(parsed redcon.Command) {
-	cmd := s.conn.Command(parsed)
+func (s *session) take(cmd redcon.Command) {
 	if s.conn.Closed() {
 		return
+	}
+	if s.multi != nil { // It is needed until EXEC, and the connection reuses its memory.
+		cmd = newCommand(cmd.Args)
 	}
 	s.dispatch(cmd)
 	c := &s.client

@@ -15,6 +15,7 @@ import (
 
 // Main runs the command line and returns the exit code.
 func Main(demoConfig []byte) int {
+	tuneRuntime()
 	logging.Disable() // The backend reports an outage once, where go-redis would for each dial.
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

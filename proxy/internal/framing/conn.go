@@ -23,6 +23,7 @@ type Conn struct {
 	stream   net.Conn  // tls, or else out
 
 	in        input
+	pipeline  pipeline
 	readErr   error // follows the buffered commands
 	promised  bool  // More has said yes since the last Read
 	handshook bool
@@ -49,10 +50,21 @@ func newConn(l *Listener, socket net.Conn) *Conn {
 	return c
 }
 
-// Read returns whole, valid commands in multibulk form. On reaching anything
-// else it sends the protocol error and closes the connection, so the handler
-// must have answered every command by the time More says no.
+// Read returns a whole, valid command in multibulk form, and keeps those behind it
+// for Pipeline. On reaching anything else it sends the protocol error and closes the
+// connection, so the handler must have answered every command by the time More says no.
 func (c *Conn) Read(p []byte) (int, error) {
+	if !c.promised {
+		c.pipeline.reset()
+	}
+	n, err := c.read(p)
+	if n > 0 {
+		n = c.pipeline.keep(p[:n])
+	}
+	return n, err
+}
+
+func (c *Conn) read(p []byte) (int, error) {
 	p = p[:min(len(p), releaseSize)]
 	promised := c.promised
 	c.promised = false

@@ -1,7 +1,6 @@
 package framing
 
 import (
-	"bytes"
 	"io"
 
 	"github.com/tidwall/redcon"
@@ -92,7 +91,7 @@ func (in *input) moveHead(dst []byte) int {
 }
 
 func (in *input) takeCommand() redcon.Command {
-	cmd := redcon.Command{Args: make([][]byte, in.head.args)}
+	cmd := redcon.Command{Args: make([][]byte, 0, in.head.args)}
 	if in.head.kind == inline {
 		cmd.Raw = make([]byte, in.head.encoded)
 		in.moveHead(cmd.Raw)
@@ -100,12 +99,6 @@ func (in *input) takeCommand() redcon.Command {
 		cmd.Raw = in.buffer.take(in.head.size)
 		in.head = frame{}
 	}
-	rest := cmd.Raw[bytes.IndexByte(cmd.Raw, '\n')+1:]
-	for i := range cmd.Args {
-		cr := bytes.IndexByte(rest, '\r')
-		size, _ := parseInt(rest[1:cr])
-		rest = rest[cr+2:]
-		cmd.Args[i], rest = rest[:size:size], rest[size+2:]
-	}
+	cmd.Args, _ = splitCommand(cmd.Args, cmd.Raw, true)
 	return cmd
 }

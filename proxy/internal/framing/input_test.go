@@ -41,20 +41,23 @@ func parse(t *testing.T, input io.Reader, limits Limits) ([]string, error) {
 	c := scripted(input, limits)
 	reader := redcon.NewReader(c)
 	var kept []redcon.Command
+	var commands []string
 	cmd, err := reader.ReadCommand()
 	for ; err == nil; cmd, err = reader.ReadCommand() {
 		require.LessOrEqual(t, len(cmd.Raw), releaseSize)
-		kept = append(kept, c.Command(cmd))
-	}
-	// Checked only now, to show that later input has not overwritten them.
-	var commands []string
-	for _, cmd := range kept {
-		var args []string
-		for _, arg := range cmd.Args {
-			args = append(args, string(arg))
+		if kept = append(append(kept, c.Command(cmd)), c.Pipeline()...); c.More() {
+			continue
 		}
-		require.Equal(t, encode(args...), string(cmd.Raw))
-		commands = append(commands, string(cmd.Raw))
+		// Checked only now, to show that later input has not overwritten them.
+		for _, cmd := range kept {
+			var args []string
+			for _, arg := range cmd.Args {
+				args = append(args, string(arg))
+			}
+			require.Equal(t, encode(args...), string(cmd.Raw))
+			commands = append(commands, string(cmd.Raw))
+		}
+		kept = nil
 	}
 	return commands, err
 }

@@ -62,7 +62,13 @@ func start(t *testing.T, o options) *server {
 
 func (s *server) handle(rc redcon.Conn, cmd redcon.Command) {
 	c := rc.NetConn().(*Conn)
-	cmd = c.Command(cmd)
+	commands := append([]redcon.Command{c.Command(cmd)}, c.Pipeline()...)
+	for i, cmd := range commands {
+		s.answer(rc, c, cmd, i == len(commands)-1)
+	}
+}
+
+func (s *server) answer(rc redcon.Conn, c *Conn, cmd redcon.Command, last bool) {
 	if c.Closed() {
 		return
 	}
@@ -91,7 +97,7 @@ func (s *server) handle(rc redcon.Conn, cmd redcon.Command) {
 	default:
 		held = redcon.AppendError(held, "ERR unknown")
 	}
-	if name == "quit" || len(rc.PeekPipeline()) == 0 && !c.More() {
+	if name == "quit" || last && !c.More() {
 		_, _ = c.Write(held)
 		held = held[:0]
 	}

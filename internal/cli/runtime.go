@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// garbageAllowance is what may pile up between collections while the heap is small.
+const garbageAllowance = 24 << 20
+
+// tuneRuntime runs on one thread where there are two cores: waking a second costs more than it
+// gives, and takes the core that Redis or the app needs. GOMAXPROCS overrides that.
+func tuneRuntime() {
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) == 2 {
+		runtime.GOMAXPROCS(1)
+	}
+	paceCollector()
+}
+
+// paceCollector makes collections rare on a small heap, where Go would run one every 4 MB and
+// stall every client each time. A large heap keeps Go's default, as does anyone who sets GOGC.
+func paceCollector() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(samples)
+	live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), 4<<20)
+	debug.SetGCPercent(max(100, int(100*garbageAllowance/live)))
+	// This runs again after the next collection.
+	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
+}
