@@ -16,15 +16,20 @@ var errFormat = errors.New("this Redis was prepared by a later release of Lockst
 // keeper decides what to do about the marker. Any proxy may do each step, so there is no leader.
 type keeper struct {
 	*Backend
-	generation int64  // of this proxy's mappings; zero until it has held or shared the marker
-	database   string // the identity under which it last did
-	yielding   int64  // the generation that superseded it, if any
+	generation int64         // of this proxy's mappings and database; zero until it has claimed or shared the marker
+	database   string        // the identity under which it last did
+	yielded    *cache.Marker // the one that superseded it, if any
 }
 
 // check looks at Redis and takes the next step. Only a look at a matching marker gives trust.
 func (k *keeper) check(ctx context.Context) error {
 	_, _, changes := k.seen()
 	identity, marker, err := k.cache.Observe(ctx)
+	if errors.Is(err, cache.ErrReplica) {
+		// The address may lead to the new primary by now, which only a new connection can tell.
+		k.sawRedis("")
+		k.Verify(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("asking Redis: %w", err)
 	}
@@ -37,29 +42,26 @@ func (k *keeper) check(ctx context.Context) error {
 		k.publish(next, changes)
 		return nil
 	}
-	if database != k.database {
-		k.yielding = 0
-	}
 	own := &cache.Marker{Format: cache.Format, Redis: identity, Database: database, Mappings: k.claims()}
 
 	switch {
 	case marker != nil && marker.Format > cache.Format && !next.started:
 		return errFormat
-	case marker != nil && sameHistory(marker, own) && len(differing(marker.Mappings, own.Mappings)) == 0:
-		k.generation, k.database, k.yielding = max(k.generation, marker.Generation), database, 0
+	case marker != nil && sameHistory(marker, own) && !remapped(marker, own):
+		k.generation, k.database, k.yielded = max(k.generation, marker.Generation), database, nil
 		if len(marker.Sweep) > 0 {
 			next.doubt, next.superseded, next.foreign = errSweeping, nil, nil
 			k.publish(next, changes)
 			return k.finishSweep(ctx, marker)
 		}
 		next = Trust{epoch: marker.Epoch, started: true}
-	case marker != nil && next.started && k.outranked(marker, own):
-		k.yielding = marker.Generation
+	case marker != nil && k.generation != 0 && k.outranked(marker, own):
+		k.yielded = marker
 		next = Trust{epoch: marker.Epoch, started: true, superseded: k.concerned(marker), foreign: matchers(without(marker.Mappings, own.Mappings))}
 		if !sameHistory(marker, own) || len(marker.Sweep) > 0 {
 			next.doubt = errSuperseded
 		}
-	case k.yielding != 0:
+	case k.yielded != nil && (database == k.database || remapped(k.yielded, own)):
 		next.doubt = errSuperseded
 	default:
 		next.doubt = errSweeping
@@ -74,12 +76,15 @@ func sameHistory(a, b *cache.Marker) bool {
 	return a.Format == b.Format && a.Redis == b.Redis && a.Database == b.Database
 }
 
+func remapped(a, b *cache.Marker) bool {
+	return a.Format != b.Format || len(differing(a.Mappings, b.Mappings)) > 0
+}
+
 // outranked is also true where another proxy has moved to a database that this one does not see.
 // Were both to insist, they would sweep each other's values for ever.
 func (k *keeper) outranked(marker, own *cache.Marker) bool {
 	moved := marker.Redis == own.Redis && marker.Database != own.Database && own.Database == k.database
-	remapped := len(differing(marker.Mappings, own.Mappings)) > 0
-	return marker.Format > own.Format || moved && marker.Generation >= k.generation || remapped && marker.Generation > k.generation
+	return marker.Format > own.Format || (moved || remapped(marker, own)) && marker.Generation >= k.generation
 }
 
 // claim writes a marker with a new epoch, which stops every fill in flight, and lists what to sweep.
@@ -93,8 +98,11 @@ func (k *keeper) claim(ctx context.Context, found, own *cache.Marker) error {
 		}
 		// The clock only breaks ties when a flush has taken the last generation with it.
 		k.generation = max(found.Generation+1, time.Now().UnixMilli())
+	} else if own.Database != k.database {
+		// Else a marker for the former database, even this proxy's own, would outrank it.
+		k.generation = max(k.generation, found.Generation) + 1
 	}
-	own.Epoch, own.Generation, k.database = rand.Text(), k.generation, own.Database
+	own.Epoch, own.Generation, k.database, k.yielded = rand.Text(), k.generation, own.Database, nil
 	own.Sweep = differing(found.Mappings, own.Mappings)
 	if !sameHistory(found, own) {
 		own.Sweep = append(without(found.Mappings, own.Mappings), own.Mappings...)
@@ -127,14 +135,15 @@ func (k *keeper) compareUnknown(ctx context.Context, found *cache.Marker) error 
 // finishSweep removes the listed keys and guards. Nothing is filled meanwhile, so one SCAN finds them all.
 func (k *keeper) finishSweep(ctx context.Context, marker *cache.Marker) error {
 	err := k.scan(ctx, matchers(marker.Sweep), func(entries []cache.Entry) error {
-		_, err := k.cache.Invalidate(ctx, marker.Epoch, entries)
-		return err
+		return k.cache.Sweep(ctx, marker.Epoch, entries)
 	})
 	if err == nil {
-		marker.Sweep = nil
-		err = k.cache.Swap(ctx, marker.Epoch, marker)
+		// A new epoch stops slower sweepers: the keys of a dropped mapping are the app's from now on.
+		swept := *marker
+		swept.Epoch, swept.Sweep = rand.Text(), nil
+		err = k.cache.Swap(ctx, marker.Epoch, &swept)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, cache.ErrEpoch) {
 		return fmt.Errorf("sweeping: %w", err)
 	}
 	k.nudge()

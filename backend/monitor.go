@@ -59,15 +59,15 @@ func (b *Backend) watchDatabase(ctx context.Context) error {
 func (b *Backend) checkDatabase(ctx context.Context) error {
 	ask, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
+	_, before, _ := b.seen()
 	identity, err := b.db.Identity(ask)
-	if err != nil {
+	if err == nil || errors.Is(err, store.ErrStandby) {
+		// Behind a pooler, the database can change under a connection that stays open.
+		b.polledDatabase(before, identity)
+	}
+	if err != nil || b.bindings.Load() != nil {
 		return err
 	}
-	if b.bindings.Load() != nil {
-		return nil
-	}
-	// From here on each new connection reports what it finds, and older ones are retired.
-	b.sawDatabase(identity)
 	defer b.nudge()
 	return b.Bind(ctx)
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strings"
 	"sync"
 	"time"
+
+	"lockstep/backend/internal/cache"
 )
 
 // trustWait is how long after trust is lost a refresh waits for it to return, rather than not fill.
@@ -64,16 +67,33 @@ type identities struct {
 	redis    string
 	database string
 	changes  int
+	sockets  sockets
 }
 
-func (b *Backend) sawRedis(identity string) { b.saw(&b.identities.redis, identity, "Redis") }
+func (b *Backend) sawRedis(identity string) {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	b.saw(&b.identities.redis, identity, "Redis")
+	process, _, _ := strings.Cut(identity, "/")
+	b.identities.sockets.reached(process)
+}
+
 func (b *Backend) sawDatabase(identity string) {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
 	b.saw(&b.identities.database, identity, "the database")
 }
 
-func (b *Backend) saw(known *string, identity, server string) {
+// polledDatabase drops the answer if a newer connection has found another database since it was asked for.
+func (b *Backend) polledDatabase(before, identity string) {
 	b.identities.mu.Lock()
 	defer b.identities.mu.Unlock()
+	if b.identities.database == before {
+		b.saw(&b.identities.database, identity, "the database")
+	}
+}
+
+func (b *Backend) saw(known *string, identity, server string) {
 	if *known != identity {
 		*known = identity
 		b.identities.changes++
@@ -90,9 +110,13 @@ func (b *Backend) seen() (redis, database string, changes int) {
 // Verify checks the identity of Redis now. Call it after opening a connection to Redis, and
 // before using that for mapped keys: if the trust then stands, the connection leads to the trusted server.
 func (b *Backend) Verify(ctx context.Context) {
+	// An old connection goes first: if the former server still answers, the caller's may lead there too.
 	identity, _, err := b.cache.Observe(ctx)
-	if err == nil {
+	if err == nil || errors.Is(err, cache.ErrReplica) {
 		b.sawRedis(identity)
+		err = b.cache.Redial(ctx)
+	}
+	if err == nil {
 		return
 	}
 	b.identities.mu.Lock()

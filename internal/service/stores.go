@@ -2,10 +2,12 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -33,6 +35,7 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.trackConnections(c.Cache.Timeout)
 	options := backend.Options{Redis: s.Redis, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log}
 	for _, m := range c.Mappings {
 		mapping := backend.Mapping{
@@ -49,6 +52,21 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// trackConnections lets the backend end any connection to a former Redis primary, whoever opened it.
+func (s *Stores) trackConnections(timeout time.Duration) {
+	dial := s.Redis.Dialer
+	if dial == nil {
+		dial = redis.NewDialer(&redis.Options{TLSConfig: s.Redis.TLSConfig, DialTimeout: timeout})
+	}
+	s.Redis.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return s.Track(conn), nil
+	}
 }
 
 // Close ends the connections.

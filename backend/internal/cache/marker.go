@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"lockstep/internal/keypattern"
+	"lockstep/internal/redisconn"
 )
 
 const markerKey = Prefix + "marker"
@@ -21,9 +22,9 @@ var ErrReplica = errors.New("the server is a replica; point cache.url at the pri
 
 // Marker says under which conditions the cached values were filled.
 type Marker struct {
-	Epoch      string  `json:"-"` // new whenever a sweep begins
+	Epoch      string  `json:"-"` // new whenever a sweep begins or ends
 	Format     int     `json:"format"`
-	Generation int64   `json:"generation"` // orders sets of mappings: the higher one wins
+	Generation int64   `json:"generation"` // orders sets of mappings, and databases: the higher one wins
 	Redis      string  `json:"redis"`
 	Database   string  `json:"database"`
 	Mappings   []Claim `json:"mappings"`
@@ -64,6 +65,16 @@ func (c *Cache) Observe(ctx context.Context) (string, *Marker, error) {
 		return identity, decodeMarker(epoch, fields.Val()["doc"]), err
 	}
 	return identity, nil, err
+}
+
+// Redial opens a connection only to see the server's identity, as every new one does. Those in the
+// pool show where the address led when they were opened.
+func (c *Cache) Redial(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	client := redisconn.New(*c.client.Options(), c.timeout)
+	defer client.Close()
+	return client.Info(ctx, "server").Err()
 }
 
 // parseIdentity gives "" for a replica. A restart changes run_id, and a demotion master_replid.

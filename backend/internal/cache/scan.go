@@ -1,6 +1,9 @@
 package cache
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 var scanScript = script(`
 use(ARGV[1])
@@ -24,4 +27,30 @@ func (c *Cache) Scan(ctx context.Context, db int, visit func(keys []string) erro
 			return err
 		}
 	}
+}
+
+var sweepScript = script(`
+if redis.pcall('hget', KEYS[1], 'epoch') ~= ARGV[1] then return {} end
+for i = 2, #KEYS, 2 do
+	use(ARGV[i / 2 + 1])
+	redis.call('unlink', KEYS[i + 1], KEYS[i])
+end
+return {'swept'}`)
+
+// Sweep deletes each entry's guard and key. It stops with ErrEpoch once the marker has another epoch.
+func (c *Cache) Sweep(ctx context.Context, epoch string, entries []Entry) error {
+	for chunk := range slices.Chunk(entries, maxEntries) {
+		in := newCall(epoch)
+		for _, entry := range chunk {
+			in.add(entry)
+		}
+		reply, err := c.run(ctx, sweepScript, in)
+		if err != nil {
+			return err
+		}
+		if len(reply) == 0 {
+			return ErrEpoch
+		}
+	}
+	return nil
 }
