@@ -1,0 +1,138 @@
+package faults
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"lockstep/internal/testenv"
+)
+
+// A fault's inject returns once it has struck and been undone. It fails the test if it cannot strike.
+type fault struct {
+	name   string
+	inject func(*phase)
+}
+
+func allFaults() []fault {
+	all := []fault{
+		{"kill a proxy", func(p *phase) { p.victim.Restart() }},
+		{"freeze a proxy", func(p *phase) { p.during(p.victim.Freeze, p.victim.Thaw) }},
+		{"restart Redis from an old snapshot", restartFromSnapshot},
+		{"flush Redis", func(p *phase) { p.command("FLUSHALL") }},
+		{"freeze Redis", func(p *phase) { p.during(p.redis.Freeze, p.redis.Thaw) }},
+		{"fill Redis under LRU", func(p *phase) { fillRedis(p, "allkeys-lru") }},
+		{"fill Redis under noeviction", func(p *phase) { fillRedis(p, "noeviction") }},
+		{"crash PostgreSQL", func(p *phase) { p.during(p.postgres.Crash, p.postgres.Restart) }},
+		{"freeze PostgreSQL", func(p *phase) { p.during(p.postgres.Freeze, p.postgres.Thaw) }},
+		{"cut the link to Redis", func(p *phase) { cutLink(p, p.victim.toRedis) }},
+		{"cut the link to PostgreSQL", func(p *phase) { cutLink(p, p.victim.toDatabase) }},
+		{"stall the link to Redis", func(p *phase) { p.during(p.victim.toRedis.Stall, p.victim.toRedis.Resume) }},
+		{"stall the link to PostgreSQL", func(p *phase) { p.during(p.victim.toDatabase.Stall, p.victim.toDatabase.Resume) }},
+	}
+	for _, step := range fenceSteps {
+		for _, blow := range blows {
+			all = append(all, fault{blow.name + " " + step.name, func(p *phase) {
+				gate := step.hold(p.victim)
+				defer gate.Cancel()
+				gate.Wait(p.t)
+				blow.strike(p, gate)
+			}})
+		}
+	}
+	return all
+}
+
+// fenceSteps stop a proxy between two steps. The probe and the read share a round trip, so no
+// proxy can stop between those.
+var fenceSteps = []struct {
+	name string
+	hold func(*node) *testenv.Gate
+}{
+	{"between the lock and the delete", func(n *node) *testenv.Gate { return n.toDatabase.HoldReply(lockText) }},
+	{"between the delete and the write", func(n *node) *testenv.Gate { return n.toDatabase.HoldRequest(writeText) }},
+	{"between the write and COMMIT", func(n *node) *testenv.Gate { return n.toDatabase.HoldRequest(commitText) }},
+	{"between COMMIT and its reply", func(n *node) *testenv.Gate { return n.toDatabase.HoldReply(commitText) }},
+	{"before the lease", func(n *node) *testenv.Gate { return n.toRedis.HoldRequest(leaseText) }},
+	{"between the lease and the probe", func(n *node) *testenv.Gate { return n.toDatabase.HoldRequest(probeText) }},
+	{"between the read and the fill", func(n *node) *testenv.Gate { return n.toRedis.HoldRequest(fillText) }},
+	{"between the fill and its reply", func(n *node) *testenv.Gate { return n.toRedis.HoldReply(fillText) }},
+}
+
+// blows strike the victim while a gate holds it. What the gate holds may arrive long after it was sent.
+var blows = []struct {
+	name   string
+	strike func(*phase, *testenv.Gate)
+}{
+	{"kill a proxy", func(p *phase, gate *testenv.Gate) {
+		p.victim.Kill()
+		if p.random.IntN(2) == 0 {
+			gate.Drop()
+		}
+		p.victim.Relaunch()
+		gate.Release()
+	}},
+	{"freeze a proxy", func(p *phase, gate *testenv.Gate) {
+		p.victim.Freeze()
+		if p.random.IntN(2) == 0 {
+			gate.Release()
+		}
+		p.linger()
+		gate.Release()
+		p.victim.Thaw()
+	}},
+	{"cut the link", func(_ *phase, gate *testenv.Gate) { gate.Drop() }},
+	{"stall the link", func(p *phase, gate *testenv.Gate) {
+		p.linger()
+		gate.Release()
+	}},
+}
+
+// linger lets a fault last: mostly within the proxies' timeouts, and sometimes past them.
+func (p *phase) linger() {
+	if p.random.IntN(5) == 0 {
+		time.Sleep(hasty.writeTimeout + 400*time.Millisecond)
+		return
+	}
+	time.Sleep(time.Duration(30+p.random.IntN(200)) * time.Millisecond)
+}
+
+func (p *phase) during(begin, end func()) {
+	begin()
+	defer end()
+	p.linger()
+}
+
+// command must succeed on Redis.
+func (w *world) command(args ...any) {
+	w.t.Helper()
+	if got := w.direct(args...); got != "OK" {
+		w.t.Fatalf("%v: %s", args, got)
+	}
+}
+
+func cutLink(p *phase, link *testenv.Relay) {
+	link.Refuse(true)
+	p.during(link.Cut, func() { link.Refuse(false) })
+}
+
+func restartFromSnapshot(p *phase) {
+	p.awaitTraffic()
+	p.command("SAVE")
+	p.awaitTraffic()
+	p.redis.Restart()
+}
+
+func fillRedis(p *phase, policy string) {
+	p.command("CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", p.statistic("used_memory")+512<<10)
+	ballast, junk := []any{"DEL"}, strings.Repeat("x", 64<<10)
+	eventually(p.t, "Redis is full", func() bool {
+		key := "ballast:" + strconv.Itoa(len(ballast))
+		ballast = append(ballast, key)
+		return strings.HasPrefix(p.direct("SET", key, junk), "OOM") || p.statistic("evicted_keys") > 0
+	})
+	p.linger()
+	// With no room at all, leases are refused or evicted at once, and so is the marker.
+	p.during(func() { p.command("CONFIG", "SET", "maxmemory", 1) }, func() { p.command("CONFIG", "SET", "maxmemory", 0) })
+	p.direct(ballast...)
+}

@@ -1,0 +1,157 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	readersPerWorkload = 4 // on each proxy, beside one writer
+	// writerPause leaves a key alone for long enough to be filled, and a stale fill to be read.
+	writerPause = 8 * time.Millisecond
+	errorPause  = 20 * time.Millisecond
+)
+
+// A phase is one fault under traffic, on fresh rows, which keeps each history short enough to check.
+type phase struct {
+	*suite
+	random *rand.Rand
+	victim *node
+	rows   []int
+	served [proxies]struct{ reads, writes atomic.Int64 }
+}
+
+func (p *phase) newRows(n int) []int {
+	p.exec(`INSERT INTO products (id, stock) SELECT id, $3 FROM generate_series($1::bigint, $2) id`, p.lastRow+1, p.lastRow+n, initialStock)
+	for range n {
+		p.lastRow++
+		p.rows = append(p.rows, p.lastRow)
+	}
+	return p.rows[len(p.rows)-n:]
+}
+
+// run injects the fault, and goes on until every proxy has recovered and so many operations have succeeded.
+func (p *phase) run(f fault, operations int64) {
+	var running []workload
+	for _, create := range workloads {
+		running = append(running, create(p))
+	}
+	p.direct("CONFIG", "RESETSTAT")
+	stop := p.startClients(running)
+	defer stop()
+
+	p.awaitTraffic()
+	f.inject(p)
+	p.awaitTraffic()
+	for _, n := range p.nodes {
+		n.WaitReady()
+		n.awaitHits()
+	}
+	for p.operations() < operations {
+		p.awaitTraffic()
+	}
+	stop()
+
+	p.totals.hits += p.statistic("keyspace_hits")
+	p.requireCacheMatchesTable()
+	for _, w := range running {
+		p.totals.add(w.check())
+	}
+}
+
+// startClients keeps each client on one proxy, or they would all end up waiting for a frozen one.
+func (p *phase) startClients(running []workload) (stop func()) {
+	ctx, cancel := context.WithCancel(p.t.Context())
+	var clients sync.WaitGroup
+	loop := func(via *redis.Client, served *atomic.Int64, pause time.Duration, operation func(*redis.Client, *rand.Rand) error) {
+		random := rand.New(rand.NewPCG(p.random.Uint64(), 0))
+		clients.Go(func() {
+			for ctx.Err() == nil {
+				if err := operation(via, random); err != nil {
+					p.requireExpected(err)
+					time.Sleep(errorPause)
+					continue
+				}
+				served.Add(1)
+				time.Sleep(pause)
+			}
+		})
+	}
+	var pools []*redis.Client
+	for i, n := range p.nodes {
+		// After as many failed dials as the pool is large, go-redis would dial only once a second.
+		via := redis.NewClient(&redis.Options{
+			Addr: n.Addr, MaxRetries: -1, DialerRetries: 1, PoolSize: 4096, ReadTimeout: patience, Protocol: 2 + i%2, DisableIdentity: true,
+		})
+		pools = append(pools, via)
+		for _, w := range running {
+			loop(via, &p.served[i].writes, writerPause, w.write)
+			for range readersPerWorkload {
+				loop(via, &p.served[i].reads, 0, w.read)
+			}
+		}
+	}
+	return sync.OnceFunc(func() {
+		cancel()
+		clients.Wait()
+		for _, via := range pools {
+			_ = via.Close()
+		}
+	})
+}
+
+func (p *phase) requireExpected(err error) {
+	if errors.As(err, new(redis.Error)) && !redis.HasErrorPrefix(err, "UNAVAILABLE") && !redis.HasErrorPrefix(err, "UNCERTAIN") {
+		p.t.Errorf("a fault showed as %q", err)
+	}
+}
+
+func isDialError(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
+}
+
+// awaitTraffic waits until every proxy has served reads and writes that began after the call.
+func (p *phase) awaitTraffic() {
+	for i := range p.served {
+		served := &p.served[i]
+		reads, writes := served.reads.Load()+100, served.writes.Load()+int64(len(workloads))+1
+		eventually(p.t, "proxy "+strconv.Itoa(i)+" serves reads and writes", func() bool {
+			return served.reads.Load() >= reads && served.writes.Load() >= writes
+		})
+	}
+}
+
+func (p *phase) operations() (n int64) {
+	for i := range p.served {
+		n += p.served[i].reads.Load() + p.served[i].writes.Load()
+	}
+	return n
+}
+
+// requireCacheMatchesTable reads the table first. An uncertain write may still commit after that,
+// but it has deleted the key, and no client is left to fill it.
+func (p *phase) requireCacheMatchesTable() {
+	var stocks, keys []string
+	require.NoError(p.t, p.db.DB.Select(&stocks, `SELECT stock::text FROM products WHERE id >= $1 ORDER BY id`, p.rows[0]))
+	for _, id := range p.rows {
+		keys = append(keys, stockKey(id))
+	}
+	cached, err := p.redis.Client().MGet(p.t.Context(), keys...).Result()
+	require.NoError(p.t, err)
+	for i, value := range cached {
+		if value != nil {
+			require.Equal(p.t, stocks[i], value, "%s is stale in Redis", keys[i])
+			p.totals.compared++
+		}
+	}
+}

@@ -1,0 +1,36 @@
+//go:build soak
+
+package faults
+
+import (
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// scaled shrinks a size to the percentage in LOCKSTEP_SOAK_PERCENT, for a trial run.
+func scaled(t *testing.T, size int) int {
+	text := os.Getenv("LOCKSTEP_SOAK_PERCENT")
+	if text == "" {
+		return size
+	}
+	percent, err := strconv.Atoi(text)
+	require.NoError(t, err, "LOCKSTEP_SOAK_PERCENT")
+	require.Positive(t, percent, "LOCKSTEP_SOAK_PERCENT")
+	return size / 100 * percent
+}
+
+func TestSoak(t *testing.T) { runSuite(t, scaled(t, 500), scaled(t, 10_000_000)) }
+
+func TestSoakSweepDoesNotBlockRedis(t *testing.T) {
+	w := sweepMany(t, scaled(t, 1_000_000))
+	slow, err := w.redis.Client().SlowLogGet(t.Context(), 10).Result()
+	require.NoError(t, err)
+	require.Empty(t, slow)
+}
+
+func TestSoakResourcesReturnToTheirBaseline(t *testing.T) {
+	returnToBaseline(t, scaled(t, 1_000_000), scaled(t, 100_000))
+}

@@ -1,0 +1,97 @@
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/testenv"
+	"lockstep/test/internal/history"
+)
+
+const proxies = 3
+
+// suite is three proxies on one Redis and one PostgreSQL. Its seed, which LOCKSTEP_TEST_SEED sets,
+// fixes the faults, their victims and lengths, and each client's operations, but not their timing.
+type suite struct {
+	*world
+	postgres *testenv.Postgres
+	nodes    []*node
+	lastRow  int
+	totals   totals
+}
+
+type totals struct {
+	history.Stats
+	hits, compared int64
+	faults         int
+}
+
+func (t *totals) add(s history.Stats) {
+	t.Reads, t.Writes, t.Uncertain, t.Failed = t.Reads+s.Reads, t.Writes+s.Writes, t.Uncertain+s.Uncertain, t.Failed+s.Failed
+}
+
+func (t *totals) operations() int { return t.Reads + t.Writes }
+
+func (t *totals) String() string {
+	return fmt.Sprintf("%d faults, %d operations (%d reads, %d writes), besides %d uncertain and %d refused; %d hits in Redis",
+		t.faults, t.operations(), t.Reads, t.Writes, t.Uncertain, t.Failed, t.hits)
+}
+
+func TestHistoriesStayLinearizableUnderEachFault(t *testing.T) {
+	runSuite(t, len(allFaults()), 0)
+}
+
+// runSuite injects at least so many faults, every kind in turn, during at least so many successful operations.
+func runSuite(t *testing.T, faults, operations int) {
+	seed := rand.Uint64()
+	if text := os.Getenv("LOCKSTEP_TEST_SEED"); text != "" {
+		var err error
+		seed, err = strconv.ParseUint(text, 10, 64)
+		require.NoError(t, err, "LOCKSTEP_TEST_SEED")
+	}
+	t.Logf("LOCKSTEP_TEST_SEED=%d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+
+	s := &suite{lastRow: 1000}
+	s.world, s.postgres = newPrivateWorld(t)
+	for range proxies {
+		s.nodes = append(s.nodes, s.start(hasty))
+	}
+	kinds, started := allFaults(), time.Now()
+	faults = max(faults, len(kinds))
+	var current fault
+	defer func() {
+		if t.Failed() {
+			t.Logf("failed at fault %d, %q, with LOCKSTEP_TEST_SEED=%d", s.totals.faults+1, current.name, seed)
+		}
+	}()
+	injected := map[string]int{}
+	for i := range faults {
+		if i%len(kinds) == 0 {
+			random.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
+		}
+		current = kinds[i%len(kinds)]
+		p := &phase{suite: s, random: random, victim: pick(random, s.nodes)}
+		p.run(current, int64((operations-s.totals.operations())/(faults-i)))
+		if t.Failed() {
+			return
+		}
+		injected[current.name]++
+		if s.totals.faults++; s.totals.faults%10 == 0 {
+			t.Logf("%v: %v", time.Since(started).Round(time.Second), &s.totals)
+		}
+	}
+	t.Logf("in all, after %v: %v", time.Since(started).Round(time.Second), &s.totals)
+	require.Len(t, injected, len(kinds))
+	require.GreaterOrEqual(t, s.totals.operations(), operations)
+	require.Positive(t, s.totals.Writes)
+	require.Positive(t, s.totals.Uncertain, "no fault caught a write in flight")
+	require.Positive(t, s.totals.Failed, "no fault made a proxy refuse")
+	require.Positive(t, s.totals.compared, "the clients' keys were never cached")
+}
