@@ -120,7 +120,7 @@ func (s *session) dispatchOther(r request) {
 		s.refuse(err)
 		return
 	}
-	if r.info != nil && !r.info.Accepts(len(r.Args)) {
+	if r.info != nil && !r.info.Accepts(len(r.Args)) && r.name != "exec" { // Even a malformed EXEC ends a transaction.
 		s.forward(entry{cmd: r.Command, readOnly: true}) // Redis refuses it in its own words.
 		return
 	}
@@ -128,11 +128,11 @@ func (s *session) dispatchOther(r request) {
 		s.refuse(err)
 		return
 	}
-	switch e := (entry{cmd: r.Command, readOnly: r.info == nil || r.info.ReadOnly}); {
+	switch e := (entry{cmd: r.Command, readOnly: r.info != nil && r.info.ReadOnly}); {
 	case handle != nil:
 		handle(s, r)
-	case r.info == nil:
-		s.forward(e)
+	case r.info == nil: // It may be a renamed MONITOR, or an HTTP request, on which Redis hangs up.
+		s.forwardPrivately(e)
 	case r.info.Blocking, r.info.Module, len(s.keys) == 0 && !stateless(r.name):
 		e.blocks = r.info.Blocking || r.info.Module
 		s.forwardPrivately(e)
