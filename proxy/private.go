@@ -93,13 +93,16 @@ func (s *session) listen(r request) {
 		s.refuse(notInMulti(r.name))
 		return
 	}
+	if r.name == "monitor" && s.private != nil && s.private.Monitoring() {
+		return // Redis does not answer a second one.
+	}
 	s.forwardAndWait(entry{cmd: r.Command, expect: upstream.Expect{Name: r.name, Channels: len(r.Args) - 1}})
 }
 
 // wait handles WAIT, which covers only the writes of its own connection. The client's earlier ones
 // went over the shared link, so a replicated command on the new connection stands in for them.
 func (s *session) wait(r request) {
-	if s.multi == nil && !s.client.waited && s.link != nil {
+	if s.multi == nil && !s.client.waited {
 		s.client.waited = true
 		s.forwardPrivately(entry{cmd: newCommand([]string{"PUBLISH", backend.Reserved + "wait", ""}), after: dropReply, offline: func(*resp.Writer) {}})
 	}

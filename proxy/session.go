@@ -82,6 +82,10 @@ func (s *session) take(cmd redcon.Command) {
 	}
 	c.skipReply, c.skipNext = c.skipNext, false
 	if s.multi == nil {
+		if c.caching && c.optOut && !c.cachingNext {
+			// If the proxy answered this command, Redis would leave the next one untracked in its place.
+			s.forwardPrivately(entry{cmd: newCommand([]string{"PING"}), after: dropReply})
+		}
 		c.caching, c.cachingNext = c.cachingNext, false
 	}
 	if len(s.out.Buf) > 4*keptBuffer {

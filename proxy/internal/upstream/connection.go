@@ -182,7 +182,7 @@ func (c *connection) read() error {
 	for sharers := 0; ; sharers = max(sharers-1, 0) {
 		kind, err := byte(0), error(nil)
 		if sharers == 0 {
-			if kind, err = in.Peek(); err != nil {
+			if kind, err = c.nextReply(in); err != nil {
 				return err
 			}
 		}
@@ -206,6 +206,21 @@ func (c *connection) read() error {
 		}
 		if c.settle(b) {
 			return net.ErrClosed
+		}
+	}
+}
+
+// nextReply waits for a reply and returns its type. It drops pushes, which come if a client
+// redirects its tracking to this connection.
+func (c *connection) nextReply(in *resp.Reader) (byte, error) {
+	for {
+		c.received = 0
+		kind, err := in.Peek()
+		if err != nil || kind != '>' {
+			return kind, err
+		}
+		if _, err := in.Append(nil, Heavy/2); err != nil {
+			return 0, ErrClosed
 		}
 	}
 }

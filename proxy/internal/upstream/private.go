@@ -70,6 +70,13 @@ func (p *Private) Subscribed() bool {
 	return p.state.any()
 }
 
+// Monitoring reports whether the connection has run MONITOR.
+func (p *Private) Monitoring() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state.monitoring
+}
+
 // Do runs an Exchange. After an error the connection is closed.
 func (p *Private) Do(x *Exchange) error {
 	x.next, x.settled = 0, make(chan struct{})
