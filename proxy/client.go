@@ -65,7 +65,7 @@ func (s *session) clientCommand(r request) {
 
 // permitted lets a harmless command pass while Redis cannot be asked.
 func (s *session) permitted(r request) bool {
-	err := s.user.Check(context.Background(), r.Args, nil)
+	err := s.user.Check(context.Background(), s.db(), r.Args, nil)
 	if errors.As(err, new(access.Denial)) || errors.Is(err, access.ErrDeleted) {
 		s.refuse(err)
 		return false

@@ -67,7 +67,7 @@ func errArity(name string) error {
 
 // admit decides whether this client, in its present state, may run a command on a mapped key.
 func (s *session) admit(spec *command.Spec, args [][]byte, m *backend.Mapping) error {
-	if err := s.user.Check(context.Background(), args, s.keys); err != nil {
+	if err := s.user.Check(context.Background(), s.db(), args, s.keys); err != nil {
 		return err
 	}
 	if s.private == nil {

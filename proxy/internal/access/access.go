@@ -93,6 +93,9 @@ func (d *Directory) read(ctx context.Context) error {
 	d.mu.Unlock()
 	lines, err := d.client.ACLList(ctx).Result()
 	if err != nil {
+		if redis.HasErrorPrefix(err, "NOAUTH") { // Redis has got a password, which the proxy lacks too.
+			d.open.Store(false)
+		}
 		return err
 	}
 	d.mu.Lock()
@@ -100,7 +103,7 @@ func (d *Directory) read(ctx context.Context) error {
 	for _, line := range lines {
 		name, text, _ := strings.Cut(strings.TrimPrefix(line, "user "), " ")
 		user := d.user(name)
-		if old := user.rules.Load(); old == nil || old.text != text {
+		if old := user.rules.Load(); old == nil || old.text != text || time.Since(old.read) > verdictLife {
 			user.rules.Store(parseRules(text))
 		}
 		if delete(missing, name); name == DefaultUser {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -17,6 +19,8 @@ const (
 	rememberedVerdicts = 16384
 	longestRemembered  = 512
 	longestArgument    = 64
+	// verdictLife bounds a verdict given under a rule that came and went between two readings.
+	verdictLife = time.Minute
 )
 
 // ErrDeleted means that the client's user no longer exists, so Redis would have disconnected it.
@@ -30,17 +34,19 @@ func (d Denial) Error() string { return string(d) }
 // rules is what one line of ACL LIST says for certain, and Redis's verdicts under it.
 type rules struct {
 	text       string
+	read       time.Time
 	enabled    bool
 	noPassword bool
 	hashes     []string
 	everything bool
+	perDB      bool     // Valkey can limit a user to some databases
 	prefixes   []string // the user has full access to keys that start so
 	commands   []string
 	verdicts   *lru.Cache[string, Denial]
 }
 
 func parseRules(text string) *rules {
-	r := &rules{text: text}
+	r := &rules{text: text, read: time.Now()}
 	r.verdicts, _ = lru.New[string, Denial](rememberedVerdicts) // It fails only on a size below one.
 	selectors := false
 	for word := range strings.SplitSeq(text, " ") {
@@ -60,7 +66,8 @@ func parseRules(text string) *rules {
 			r.prefixes = append(r.prefixes, word[1:len(word)-1])
 		}
 	}
-	r.everything = slices.Contains(r.prefixes, "") && slices.Equal(r.commands, []string{"+@all"})
+	r.perDB = strings.Contains(text, " db=") || strings.Contains(text, " resetdbs")
+	r.everything = !r.perDB && slices.Contains(r.prefixes, "") && slices.Equal(r.commands, []string{"+@all"})
 	if selectors { // A selector can allow a command on some keys only.
 		r.prefixes = nil
 	}
@@ -75,7 +82,7 @@ func (u *User) Unrestricted() bool {
 
 // Check returns nil if the user may run the command, whose keys are at the given positions. It
 // returns a Denial, ErrDeleted, or another error if Redis had to be asked and did not answer.
-func (u *User) Check(ctx context.Context, args [][]byte, keys []int) error {
+func (u *User) Check(ctx context.Context, db int, args [][]byte, keys []int) error {
 	if u.Unrestricted() {
 		return nil
 	}
@@ -89,10 +96,15 @@ func (u *User) Check(ctx context.Context, args [][]byte, keys []int) error {
 		return ErrDeleted
 	}
 	question := r.question(args, keys)
+	if r.perDB {
+		question = strconv.Itoa(db) + " " + question
+	} else {
+		db = 0
+	}
 	denial, known := r.verdicts.Get(question)
 	if !known {
 		var err error
-		if denial, err = u.ask(ctx, args, keys); err != nil {
+		if denial, err = u.ask(ctx, db, args, keys); err != nil {
 			return fmt.Errorf("checking the ACL rules, for which the proxy's Redis user needs ACL DRYRUN: %w", err)
 		}
 		if len(question) <= longestRemembered {
@@ -120,17 +132,23 @@ func (r *rules) question(args [][]byte, keys []int) string {
 		parts = append(parts, args[at])
 	}
 	// SET with the GET option needs the right to read as well.
-	if name == "set" && slices.ContainsFunc(args[3:], func(arg []byte) bool { return bytes.EqualFold(arg, []byte("get")) }) {
+	if name == "set" && slices.ContainsFunc(args[3:], isGetOption) {
 		parts[0] = []byte("set get")
 	}
 	return string(resp.Command(parts...))
+}
+
+// isGetOption reads an option as Redis does, only up to a NUL.
+func isGetOption(arg []byte) bool {
+	arg, _, _ = bytes.Cut(arg, []byte{0})
+	return bytes.EqualFold(arg, []byte("get"))
 }
 
 func (r *rules) covers(key []byte) bool {
 	return slices.ContainsFunc(r.prefixes, func(prefix string) bool { return bytes.HasPrefix(key, []byte(prefix)) })
 }
 
-func (u *User) ask(ctx context.Context, args [][]byte, keys []int) (Denial, error) {
+func (u *User) ask(ctx context.Context, db int, args [][]byte, keys []int) (Denial, error) {
 	words := make([]any, len(args))
 	for i, arg := range args {
 		words[i] = arg[:min(len(arg), longestArgument)]
@@ -138,7 +156,16 @@ func (u *User) ask(ctx context.Context, args [][]byte, keys []int) (Denial, erro
 	for _, at := range keys {
 		words[at] = args[at]
 	}
-	verdict, err := u.directory.client.ACLDryRun(ctx, u.name, words...).Result()
+	pipe := u.directory.client.Pipeline()
+	if db != 0 { // The verdict is for the database of the connection that asks.
+		pipe.Select(ctx, db)
+	}
+	dryRun := pipe.ACLDryRun(ctx, u.name, words...)
+	if db != 0 {
+		pipe.Select(ctx, 0)
+	}
+	_, err := pipe.Exec(ctx)
+	verdict := dryRun.Val()
 	if err != nil || verdict == "OK" {
 		return "", err
 	}
