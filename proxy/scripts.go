@@ -14,6 +14,9 @@ import (
 
 const errNoScript = command.Error("NOSCRIPT No matching script. Please use EVAL.")
 
+// longestPrefix spares a script's large arguments a copy.
+const longestPrefix = 1 << 10
+
 var errNoSandbox = backend.Unsupported.Because("the embedded cache does not run scripts; set cache.url to a Redis")
 
 func isScriptCall(name string) bool {
@@ -91,6 +94,9 @@ func (s *session) suspectedMapping(r request, facts script.Facts) (*backend.Mapp
 	suspects := slices.Clip(facts.Suspects)
 	for _, arg := range r.Args[3:] {
 		suspects = append(suspects, s.server.scripts.Opened(arg)...)
+		if facts.Joins && len(arg) <= longestPrefix {
+			suspects = append(suspects, s.server.scripts.Opened(append(slices.Clip(arg), ':'))...)
+		}
 	}
 	for _, m := range suspects {
 		if m.DB == s.db() || facts.Selects {

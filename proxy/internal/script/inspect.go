@@ -16,7 +16,8 @@ import (
 // Facts is what the text of a script or a function library gives away.
 type Facts struct {
 	Suspects []*backend.Mapping // it seems to name or build their keys
-	Selects  bool               // it may change the database
+	Selects  bool               // it may reach another database
+	Joins    bool               // it may put a colon after an argument
 	Reserved bool               // it seems to name Lockstep's own keys
 }
 
@@ -48,8 +49,12 @@ func NewInspector(mappings []backend.Mapping) *Inspector {
 func (in *Inspector) Inspect(source []byte) Facts {
 	literals, whole := stringLiterals(source)
 	joins := slices.ContainsFunc(literals, func(l string) bool { return l == ":" || strings.Contains(l, "%s:") })
+	calls := func(name string) bool {
+		return slices.ContainsFunc(literals, func(l string) bool { return strings.EqualFold(l, name) })
+	}
 	facts := Facts{
-		Selects:  !whole || slices.ContainsFunc(literals, func(l string) bool { return strings.EqualFold(l, "select") }),
+		Selects:  !whole || calls("select") || calls("move") || calls("copy") || calls("swapdb"),
+		Joins:    joins,
 		Reserved: slices.ContainsFunc(literals, func(l string) bool { return strings.HasPrefix(l, backend.Reserved) }),
 	}
 	for _, t := range in.targets {
@@ -58,7 +63,7 @@ func (in *Inspector) Inspect(source []byte) Facts {
 			_, shaped := t.pattern.Match(nil, []byte(formatVerb.ReplaceAllString(l, "1")))
 			return shaped || t.opens([]byte(l)) || joins && l == word
 		})
-		if suspect || !whole && bytes.Contains(source, []byte(word)) {
+		if suspect || calls("swapdb") || !whole && bytes.Contains(source, []byte(word)) {
 			facts.Suspects = append(facts.Suspects, t.mapping)
 		}
 	}
@@ -94,6 +99,9 @@ func (in *Inspector) Globbed(db int, glob []byte) *backend.Mapping {
 	after, _, _ = bytes.Cut(after, []byte("->"))
 	for _, t := range in.targets {
 		_, shaped := t.pattern.Match(nil, slices.Concat(before, []byte("1"), after))
+		// The star can also stand for more than an id.
+		sample := []byte(strings.Join(t.pattern.Literals(), "1"))
+		shaped = shaped || len(before)+len(after) < len(sample) && bytes.HasPrefix(sample, before) && bytes.HasSuffix(sample, after)
 		if starred && shaped && t.mapping.DB == db {
 			return t.mapping
 		}

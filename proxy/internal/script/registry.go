@@ -87,7 +87,7 @@ func (r *Registry) Script(ctx context.Context, sha string) (facts Facts, known b
 func (r *Registry) Function(ctx context.Context, name string) (Function, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	name = strings.ToLower(name)
+	name, _, _ = strings.Cut(strings.ToLower(name), "\x00") // Redis may compare only that far.
 	if function, known := r.functions[name]; known && time.Since(r.listed) < librariesFresh {
 		return function, nil
 	}
