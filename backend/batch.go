@@ -20,6 +20,8 @@ type batch struct {
 	patient bool
 	tx      store.Tx
 	refused map[refusedStep]error
+
+	suspects []*job // those whose statements were running when the transaction broke
 }
 
 type job struct {
@@ -62,12 +64,20 @@ func (b *Backend) newBatch(ctx context.Context, writes []*Write, patient bool) *
 			if _, known := work.traits[t]; !known {
 				work.traits[t] = t.traits.get(ctx, b.db, t.view.Relation)
 			}
-			j.rows, j.solo = append(j.rows, work.row(key)), j.solo || !work.traits[t].Plain
+			j.rows, j.solo = append(j.rows, work.row(key)), j.solo || needsSolo(key.of, work.traits[t])
 		}
 		work.jobs = append(work.jobs, j)
 	}
 	work.pending = slices.Clone(work.jobs)
 	return work
+}
+
+// needsSolo reports whether a write's outcome may depend on the writes of other rows, so that
+// one statement for them all would not give what they give in turn.
+func needsSolo(of *binding, traits store.Traits) bool {
+	return !traits.Plain || slices.ContainsFunc(of.view.Columns, func(c store.Column) bool {
+		return slices.Contains(traits.Exclusive, c.Name) && !slices.Contains(of.view.Keys, c)
+	})
 }
 
 func admit(trust *Trust, write *Write, patient bool) error {
@@ -187,7 +197,13 @@ func (b *batch) broken(ctx context.Context, err error) {
 		b.fail(ctx, ErrBlocked)
 		return
 	}
-	b.fail(ctx, unavailable("writing the row", err))
+	failure := unavailable("writing the row", err)
+	if len(b.suspects) != 1 || expired(ctx) {
+		b.fail(ctx, failure)
+		return
+	}
+	b.fail(ctx, ErrNotRun)
+	b.suspects[0].Err = failure
 }
 
 // traitsCache notices a new trigger or constraint within a second, and costs nothing while idle.

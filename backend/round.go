@@ -52,9 +52,11 @@ func (b *batch) apply() error {
 			verdict, known = own.error, true
 		}
 		if !known {
+			b.suspects = r.changers
 			return err
 		}
 		if undoErr := b.tx.Undo(); undoErr != nil {
+			b.suspects = r.changers
 			return errors.Join(err, undoErr)
 		}
 		b.forget()
@@ -67,7 +69,7 @@ func (b *batch) apply() error {
 		case r.runs:
 			run = 1
 		default:
-			width = len(r.changers) / 2
+			width = min(width, len(r.changers)) / 2
 		}
 	}
 	return nil
@@ -177,7 +179,8 @@ func (b *batch) rangedStep(j *job, edits []*edit) (refusedStep, bool) {
 	}
 	e := edits[0]
 	column := slices.Index(e.touched, true)
-	if column < 0 || !b.traits[e.row.table].Ranged[e.row.View.Columns[column].Name] {
+	// NULL passes any check, so it cannot vouch for the values next to zero.
+	if column < 0 || !e.row.Values[column].Valid || !b.traits[e.row.table].Ranged[e.row.View.Columns[column].Name] {
 		return refusedStep{}, false
 	}
 	return refusedStep{e.row, column, e.values[column].String}, true
@@ -218,6 +221,11 @@ func (b *batch) reject(r *round, verdict error) {
 	if errors.Is(verdict, ErrBlocked) {
 		j.rows[0].stuck = true
 		return
+	}
+	// The round's other jobs changed nothing, so their results stand. Left undecided, one of them
+	// could be overtaken by a job that only waits for j.
+	for other, err := range r.results {
+		other.Err, other.ran = err, true
 	}
 	j.Err, j.ran = verdict, true
 	if len(r.edits) == 1 && r.edits[0].steps == 1 {

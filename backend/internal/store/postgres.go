@@ -48,7 +48,8 @@ func (p *postgres) Identity(ctx context.Context) (identity string, err error) {
 }
 
 // begin opens a transaction. Under a stricter isolation the snapshot would precede the probe;
-// only the idle timeout frees a frozen proxy's locks; and ::text depends on the last four settings.
+// only the idle timeout frees a frozen proxy's locks; arrayLiteral needs array_nulls; and ::text
+// depends on the rest.
 func begin(ctx context.Context, patient bool) string {
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
@@ -60,6 +61,7 @@ func begin(ctx context.Context, patient bool) string {
 	return fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d;
 SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, MDY'; SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 1;
+SET LOCAL bytea_output = 'hex'; SET LOCAL array_nulls = on;
 `, statement.Milliseconds(), lockWait.Milliseconds(), (max(left, 0) + 200*time.Millisecond).Milliseconds())
 }
 

@@ -100,7 +100,11 @@ const traitsSQL = `WITH t AS (SELECT * FROM pg_class WHERE oid = $1::regclass)
 			AND (tgrelid = t.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(t.oid)))) AS plain,
 		coalesce(attname, '') AS name,
 		ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint
-			WHERE conrelid = t.oid AND attnum = ANY(conkey) AND contype <> 'n') AS checks
+			WHERE conrelid = t.oid AND conkey && ARRAY[attnum, 0::int2] AND contype <> 'n') AS checks,
+		ARRAY(SELECT a.attname::text FROM pg_index JOIN pg_attribute a ON a.attrelid = indrelid
+			WHERE indrelid = t.oid AND (indisunique OR indisexclusion) AND (a.attnum = ANY(indkey) OR EXISTS (
+				SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid
+					AND refobjid = t.oid AND refobjsubid = a.attnum))) AS exclusive
 	FROM t LEFT JOIN pg_attribute ON attrelid = t.oid AND attnum > 0
 		AND atttypid = ANY('{int2,int4,int8,numeric}'::regtype[]) AND atttypmod = -1
 		AND NOT relhassubclass AND NOT relispartition AND NOT relrowsecurity
@@ -110,17 +114,24 @@ const traitsSQL = `WITH t AS (SELECT * FROM pg_class WHERE oid = $1::regclass)
 
 func (p *postgres) Traits(ctx context.Context, relation *Relation) (Traits, error) {
 	var columns []struct {
-		Plain  bool
-		Name   string
-		Checks pq.StringArray
+		Plain             bool
+		Name              string
+		Checks, Exclusive pq.StringArray
 	}
 	err := p.once(ctx, func(s *session) error {
 		columns = nil
-		return classify(s.conn.SelectContext(context.Background(), &columns, traitsSQL, relation.Name))
+		// Printing a check locks its table, so this too needs the lock timeout.
+		if err := s.exec(begin(ctx, true)); err != nil {
+			return err
+		}
+		if err := s.conn.SelectContext(context.Background(), &columns, traitsSQL, relation.Name); err != nil {
+			return classify(err)
+		}
+		return s.exec("ROLLBACK")
 	})
 	traits := Traits{Ranged: map[string]bool{}}
 	for _, c := range columns {
-		traits.Plain = c.Plain
+		traits.Plain, traits.Exclusive = c.Plain, c.Exclusive
 		traits.Ranged[c.Name] = c.Plain && !slices.ContainsFunc(c.Checks, func(check string) bool { return !isRangeCheck(check) })
 	}
 	return traits, err

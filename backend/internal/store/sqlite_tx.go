@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"modernc.org/sqlite"
 )
 
 type sqliteTx struct {
@@ -79,7 +81,18 @@ func (tx *sqliteTx) Write(changes []Change) error {
 			return errUntouched
 		}
 	}
-	return nil
+	return tx.checkDeferred()
+}
+
+// checkDeferred makes deferred foreign keys immediate. At COMMIT they would fail the whole batch.
+func (tx *sqliteTx) checkDeferred() error {
+	return tx.conn.Raw(func(raw any) error {
+		broken, _, err := raw.(sqlite.DBStatus).Status(sqlite.DBStatusDeferredFKs, false)
+		if err == nil && broken > 0 {
+			return Refusal("FOREIGN KEY constraint failed")
+		}
+		return err
+	})
 }
 
 // sqliteWrite says OR ABORT because a table's own conflict clause could replace another row or end the transaction.

@@ -80,6 +80,8 @@ type Traits struct {
 	Plain bool
 	// Ranged holds the columns where every value between two accepted values is accepted too.
 	Ranged map[string]bool
+	// Exclusive holds the columns where one row's value can rule out another's.
+	Exclusive []string
 }
 
 // Row is one row of a View.
