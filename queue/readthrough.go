@@ -16,13 +16,14 @@ func isReadThrough(write *backend.Write) bool {
 // invalidate serves a write whose rows the app changes itself. It goes past the shards, as an
 // invalidation lost to a backlog or a slow database would leave a stale value.
 func (q *Queue) invalidate(write *backend.Write) {
-	ctx, cancel := context.WithTimeout(context.Background(), q.options.WriteTimeout)
-	defer cancel()
+	deadline := time.Now().Add(q.options.WriteTimeout)
 	select {
 	case q.evictSlots <- struct{}{}:
-		write.Err = q.fence.Evict(ctx, write.Keys)
+		if err := q.guarded(deadline, func(ctx context.Context) { write.Err = q.fence.Evict(ctx, write.Keys) }); err != nil {
+			write.Err = backend.Unavailable.Because(err.Error())
+		}
 		<-q.evictSlots
-	case <-ctx.Done():
+	case <-time.After(q.options.WriteTimeout):
 		write.Err = errWriteTimeout
 	}
 	if write.Err != nil {

@@ -126,6 +126,9 @@ func (q *Queue) run(batch []*update, patient bool) []*update {
 		u.writes = slices.DeleteFunc(slices.Clone(u.writes), func(w *backend.Write) bool {
 			return !errors.Is(w.Err, backend.ErrNotRun) && !errors.Is(w.Err, backend.ErrBlocked)
 		})
+		for i := 1; i < len(u.writes); i++ { // A finished write may have left a gap in the chain.
+			u.writes[i].After = u.writes[i-1]
+		}
 		if len(u.writes) > 0 {
 			return false
 		}
