@@ -1,0 +1,227 @@
+package core_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"lockstep/backend"
+	"lockstep/internal/testenv"
+)
+
+const rejected = string(backend.Rejected)
+
+func TestCounterStepsAreMergedOnlyWhereThatCannotBeSeen(t *testing.T) {
+	t.Parallel()
+	down := []int64{-1, -1, -1, -1}
+	cases := []struct {
+		table, column, extra, start string
+		steps                       []int64
+		want                        []string
+		merged                      bool
+	}{
+		{table: "unchecked", column: "bigint", start: "4", steps: down, want: []string{"3", "2", "1", "0"}, merged: true},
+		{table: "ranged", column: "int CHECK (stock BETWEEN -5 AND 9)", start: "4", steps: down, want: []string{"3", "2", "1", "0"}, merged: true},
+		{table: "runs_out", column: "int CHECK (stock >= 0)", start: "2", steps: down, want: []string{"1", "0", rejected, rejected}},
+		{table: "restocked", column: "int CHECK (stock >= 0)", start: "0", steps: []int64{-1, 1, -1}, want: []string{rejected, "1", "0"}},
+		{table: "overflows", column: "smallint", start: "32766", steps: []int64{1, 1, -1}, want: []string{"32767", rejected, "32766"}},
+		{table: "holed", column: "int CHECK (stock <> 2)", start: "4", steps: down, want: []string{"3", rejected, rejected, rejected}},
+		{table: "from_null", column: "int CHECK (stock >= 2)", start: "NULL", steps: []int64{1, 1, 2}, want: []string{rejected, rejected, "2"}},
+		{
+			table: "not_valid", column: "int", extra: "ALTER TABLE not_valid ADD CHECK (stock <= 1) NOT VALID",
+			start: "4", steps: down, want: slices.Repeat([]string{rejected}, 4),
+		},
+		{
+			table: "whole_row", column: "int", extra: "ALTER TABLE whole_row ADD CHECK (whole_row::text <> '(1,2)')",
+			start: "4", steps: down, want: []string{"3", rejected, rejected, rejected},
+		},
+		{
+			table: "taken", column: "int UNIQUE", extra: "INSERT INTO taken VALUES (2, 2)",
+			start: "4", steps: down, want: []string{"3", rejected, rejected, rejected},
+		},
+		{
+			table: "audited", column: "int", start: "4", steps: down, want: []string{"3", "2", "1", "0"},
+			extra: `CREATE TABLE audit (stock int);
+				CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit VALUES (NEW.stock); RETURN NEW; END';
+				CREATE TRIGGER audit AFTER UPDATE ON audited FOR EACH ROW EXECUTE FUNCTION audit()`,
+		},
+	}
+	s := onPostgres(t, "SELECT 1")
+	var tables []string
+	for _, c := range cases {
+		s.exec(fmt.Sprintf("CREATE TABLE %[1]s (id int PRIMARY KEY, stock %s); INSERT INTO %[1]s VALUES (1, %[3]s); %s", c.table, c.column, c.start, c.extra))
+		tables = append(tables, c.table)
+	}
+	relay := testenv.StartRelay(t, s.postgres.Addr)
+	s.url = s.postgres.URLVia(relay.Addr)
+	f := s.fence(tables...)
+	for _, c := range cases {
+		var jobs []*job
+		for _, step := range c.steps {
+			jobs = append(jobs, f.add(step, c.table+":1"))
+		}
+		relay.Watch(updateSQL)
+		assert.Equal(t, c.want, f.run(jobs...), c.table)
+		assert.Equal(t, c.merged, relay.Count(updateSQL) == 1, c.table)
+	}
+	assert.Equal(t, "4", s.scalar("SELECT count(*) FROM audit"))
+}
+
+func TestBatchGivesWhatItsWritesGiveOneByOne(t *testing.T) {
+	t.Parallel()
+	for name, column := range map[string]string{
+		"range":      "integer CHECK (stock >= 2 AND stock <= 9)",
+		"holes":      "integer CHECK (stock % 4 <> 3)",
+		"unique":     "integer UNIQUE",
+		"deferrable": "integer UNIQUE DEFERRABLE",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := onPostgres(t, fmt.Sprintf("CREATE TABLE batched (id int PRIMARY KEY, stock %s); CREATE TABLE serial (id int PRIMARY KEY, stock %[1]s)", column))
+			f := s.fence("batched", "serial")
+			for seed := range uint64(6) {
+				var want []string
+				for _, j := range randomJobs(f, "serial", seed) {
+					want = append(want, f.run(j)...)
+				}
+				require.Equal(t, want, f.run(pipelined(randomJobs(f, "batched", seed)...)...), "seed %d", seed)
+				const dump = "SELECT coalesce(json_agg(t ORDER BY id), '[]') FROM %s t"
+				require.Equal(t, s.scalar(fmt.Sprintf(dump, "serial")), s.scalar(fmt.Sprintf(dump, "batched")), "seed %d", seed)
+			}
+		})
+	}
+}
+
+func randomJobs(f fence, table string, seed uint64) (jobs []*job) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	key := func() string { return fmt.Sprintf("%s:%d", table, random.IntN(3)) }
+	for len(jobs) < 40 {
+		switch value := fmt.Sprint(random.IntN(11)); random.IntN(10) {
+		case 0:
+			jobs = append(jobs, f.delete(key()))
+		case 1:
+			jobs = append(jobs, f.clear(key()))
+		case 2:
+			jobs = append(jobs, f.look(key()))
+		case 3:
+			jobs = append(jobs, f.set(value, key(), key()))
+		case 4, 5, 6:
+			jobs = append(jobs, f.set(value, key()))
+		default:
+			name, step := key(), []int64{-2, -1, 1, 2}[random.IntN(4)]
+			for range 1 + random.IntN(4) {
+				jobs = append(jobs, f.add(step, name))
+			}
+		}
+	}
+	return jobs
+}
+
+func TestWritesCannotTradeAUniqueValueBySharingABatch(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, `CREATE TABLE swapped (id int PRIMARY KEY, stock int UNIQUE DEFERRABLE); INSERT INTO swapped VALUES (1, 1), (2, 2);
+		CREATE TABLE freed (id int PRIMARY KEY, stock int UNIQUE); INSERT INTO freed VALUES (1, 1), (2, 2), (3, 3)`)
+	f := s.fence("swapped", "freed")
+	assert.Equal(t, []string{rejected, rejected}, f.run(f.set("2", "swapped:1"), f.set("1", "swapped:2")))
+	assert.Equal(t, []string{"OK", rejected, "OK"}, f.run(pipelined(f.delete("freed:3"), f.set("2", "freed:1"), f.delete("freed:2"))...))
+}
+
+func TestBadValuesFailOnlyTheirOwnJobs(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products)
+	f := s.fence("products")
+	assert.Equal(t, []string{"OK", rejected, rejected, rejected, "OK", rejected, "101"}, f.run(
+		f.set("1", "products:1"), f.set("a\x00", "products:2"), f.set("\xff", "products:3"), f.set("x", "products:4"),
+		f.set("5", "products:5"), f.set("-1", "products:1", "products:2"), f.add(1, "products:2")))
+	assert.Equal(t, "307", s.scalar("SELECT sum(stock) FROM products"))
+}
+
+func TestDeferredConstraintFailsOnlyItsOwnJob(t *testing.T) {
+	t.Parallel()
+	onEachDatabase(t, products+`CREATE TABLE picks (id integer PRIMARY KEY, stock integer REFERENCES products DEFERRABLE INITIALLY DEFERRED)`,
+		func(t *testing.T, s *stores) {
+			f := s.fence("picks")
+			assert.Equal(t, []string{"OK", rejected, "OK"}, f.run(f.set("1", "picks:1"), f.set("404", "picks:2"), f.set("3", "picks:3")))
+			assert.Equal(t, "2", s.scalar("SELECT count(*) FROM picks"))
+		})
+}
+
+func TestLaterJobsSeeWhatTriggersDid(t *testing.T) {
+	t.Parallel()
+	check := func(t *testing.T, s *stores) {
+		f := s.fence("products")
+		assert.Equal(t, []string{"99", "109", rejected, "OK"},
+			f.run(f.add(-1, "products:1"), f.add(-1, "products:2"), f.set("1", "products:3"), f.set("4", "products:4")))
+		assert.Equal(t, []string{"99", "109", "100", "4"}, []string{s.stock(1), s.stock(2), s.stock(3), s.stock(4)})
+	}
+	t.Run("postgres", func(t *testing.T) {
+		check(t, onPostgres(t, products+`CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+				IF NEW.id = 1 THEN UPDATE products SET stock = stock + 10 WHERE id = 2; END IF;
+				IF NEW.id = 3 THEN RETURN NULL; END IF;
+				RETURN NEW;
+			END$$;
+			CREATE TRIGGER meddle BEFORE UPDATE ON products FOR EACH ROW EXECUTE FUNCTION meddle()`))
+	})
+	t.Run("sqlite", func(t *testing.T) {
+		check(t, onSQLite(t, products+`
+			CREATE TRIGGER move AFTER UPDATE ON products WHEN NEW.id = 1 BEGIN UPDATE products SET stock = stock + 10 WHERE id = 2; END;
+			CREATE TRIGGER skip BEFORE UPDATE ON products WHEN NEW.id = 3 BEGIN SELECT RAISE(IGNORE); END`))
+	})
+}
+
+func TestJobThatEndsTheTransactionFailsAlone(t *testing.T) {
+	t.Parallel()
+	s := onSQLite(t, products+`CREATE TRIGGER veto BEFORE UPDATE ON products WHEN NEW.stock = 13 BEGIN SELECT RAISE(ROLLBACK, 'unlucky'); END`)
+	f := s.fence("products")
+	assert.Equal(t, []string{"99", string(backend.Unavailable), "98"}, f.run(f.add(-1, "products:1"), f.set("13", "products:1"), f.add(-1, "products:1")))
+	assert.Equal(t, "98", s.stock(1))
+}
+
+// The app's locks are held throughout, so a batch that waited for them would never end.
+func TestLockOfTheAppsHoldsUpOnlyItsOwnJobs(t *testing.T) {
+	t.Parallel()
+	for name, statement := range map[string]string{
+		"row":   "UPDATE busy SET stock = stock WHERE id = 1",
+		"table": "LOCK TABLE busy",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := onPostgres(t, products+"CREATE TABLE busy (LIKE products INCLUDING ALL); INSERT INTO busy VALUES (1, 100)")
+			f := s.fence("products", "busy")
+			app := s.db.MustBegin()
+			defer func() { _ = app.Rollback() }()
+			app.MustExec(statement)
+
+			chain, free := pipelined(f.add(-1, "busy:1"), f.add(-1, "products:1")), f.add(-1, "products:2")
+			f.once(false, chain[0], free)
+			require.ErrorIs(t, chain[0].Err, backend.ErrBlocked)
+			if free.again() { // A slow machine can get it set aside too.
+				f.run(free)
+			}
+			require.Equal(t, "99", free.outcome())
+			f.once(false, chain...)
+			require.True(t, chain[1].again(), "a write overtook its client's earlier one")
+			require.Equal(t, "100", s.stock(1))
+
+			require.NoError(t, app.Rollback())
+			require.Equal(t, []string{"99", "99"}, f.run(chain...))
+		})
+	}
+}
+
+// A rejection frees the rows that were loaded, and the app may take one of them at that moment.
+func TestRejectionDoesNotLetAPipelineOvertakeItself(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products)
+	f := s.fence("products")
+	jobs := pipelined(f.look("products:1"), f.set("-1", "products:2"), f.set("3", "products:2"))
+	runs := 0
+	apply := jobs[0].Apply
+	jobs[0].Apply = func(rows backend.Rows) error { runs++; return apply(rows) }
+	require.Equal(t, []string{"100", rejected, "OK"}, f.run(jobs...))
+	require.Equal(t, 1, runs, "the first job was undecided when the second was decided")
+}

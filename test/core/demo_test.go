@@ -1,0 +1,80 @@
+package core_test
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/testenv"
+)
+
+// startDemo runs the demo in dir, and returns the commands that it suggests.
+func startDemo(t *testing.T, dir string) (conn *testenv.Conn, suggested [][]string, stop func()) {
+	addr := testenv.FreeAddr(t)
+	// The built-in configuration, but for the addresses and the timeouts.
+	builtIn, err := os.ReadFile(filepath.Join("..", "..", "config.yaml"))
+	require.NoError(t, err)
+	config := strings.NewReplacer("admin: 127.0.0.1:6381", "admin: off", "# timeout: 500ms", "timeout: 60s").Replace(string(builtIn))
+	config += "queue: {read_timeout: 60s, write_timeout: 60s}\n"
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config), 0o600))
+
+	cmd := exec.CommandContext(t.Context(), testenv.Binary(t), "demo", "--config", "config.yaml", "--listen", addr)
+	cmd.Dir, cmd.Stderr = dir, t.Output()
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	for lines := bufio.NewScanner(out); lines.Scan() && !strings.HasPrefix(lines.Text(), "Ctrl-C"); {
+		if command, _, _ := strings.Cut(lines.Text(), "#"); strings.Contains(command, "redis-cli") {
+			suggested = append(suggested, strings.Fields(command)[3:])
+		}
+	}
+	return testenv.Dial(t, addr), suggested, func() {
+		require.NoError(t, cmd.Process.Signal(syscall.SIGINT))
+		require.NoError(t, cmd.Wait())
+	}
+}
+
+func TestDemoDoesWhatItSuggestsAndKeepsItsRows(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	conn, suggested, stop := startDemo(t, dir)
+	replies := []string{bulk("100"), ":99\r\n", "*6\r\n", "-REJECTED", ok}
+	require.Len(t, suggested, len(replies))
+	for i, command := range suggested {
+		requirePrefix(t, replies[i], conn.Do(command...), command[0])
+	}
+	stop()
+
+	conn, _, _ = startDemo(t, dir)
+	converse(t, conn, []exchange{{"GET stock:1", bulk("99")}, {"GET greeting", null}})
+}
+
+func TestEmbeddedCacheFillsAndExpires(t *testing.T) {
+	t.Parallel()
+	s := onSQLite(t, products)
+	config := s.settings(stock, `{key: "brief:{id}", table: products, value: stock, mode: write-through, ttl: 100ms}`)
+	config.cache = "embedded"
+	conn := testenv.Dial(t, testenv.StartProxy(t, config.String()).Addr)
+	converse(t, conn, []exchange{{"GET stock:1", bulk("100")}, {"GET brief:1", bulk("100")}})
+	s.exec("UPDATE products SET stock = 7")
+	require.Eventually(t, func() bool { return conn.Do("GET", "brief:1") == bulk("7") }, patience, poll)
+	require.Equal(t, bulk("100"), conn.Do("GET", "stock:1"))
+}
+
+func TestSecondProxyOnASQLiteFileIsRefused(t *testing.T) {
+	t.Parallel()
+	s := onSQLite(t, products)
+	first := s.proxy(stock)
+	second := testenv.LaunchProxy(t, s.settings(stock).String())
+	require.NotZero(t, second.Wait())
+	require.Contains(t, second.Log(), "another proxy is serving")
+	first.Kill()
+	second.Restart()
+}

@@ -1,0 +1,76 @@
+package core_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"lockstep/backend"
+	"lockstep/internal/testenv"
+)
+
+func TestTransactionsIgnoreUnsafeServerDefaults(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products+`
+		CREATE VIEW session AS SELECT 1 AS id, concat_ws(' ', current_setting('transaction_isolation'),
+			current_setting('lock_timeout')::interval BETWEEN '1ms' AND current_setting('deadlock_timeout')::interval / 2,
+			current_setting('idle_in_transaction_session_timeout') <> '0') AS settings;
+		CREATE TABLE seen (settings text);
+		CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+			INSERT INTO seen SELECT settings || ' ' || current_setting('synchronous_commit') FROM session; RETURN NEW;
+		END$$;
+		CREATE TRIGGER record AFTER UPDATE ON products FOR EACH ROW EXECUTE FUNCTION record()`)
+	s.setDefault("default_transaction_isolation = serializable")
+	s.setDefault("synchronous_commit = off")
+	converse(t, s.connect(stock, `{key: "session:{id}", table: session, value: settings, mode: read-through}`),
+		[]exchange{{"GET session:1", bulk("read committed t t")}, {"SET stock:1 1", ok}})
+	require.Equal(t, "read committed t t on", s.scalar("SELECT settings FROM seen"))
+}
+
+func TestStandbyIsRefused(t *testing.T) {
+	t.Parallel()
+	primary := testenv.StartPostgres(t)
+	database := primary.NewDatabase(t, products)
+	s := onDatabase(t, database.On(t, primary.StartStandby(t)))
+	proxy := testenv.LaunchProxy(t, s.settings(stock).String())
+	require.NotZero(t, proxy.Wait())
+	require.Contains(t, proxy.Log(), "is a standby")
+}
+
+func TestStalledDatabaseEndsAtTheDeadline(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products)
+	relay := testenv.StartRelay(t, s.postgres.Addr)
+	s.url = s.postgres.URLVia(relay.Addr)
+	f := s.fence("products")
+	relay.Stall()
+	defer relay.Resume()
+	briefly := func() context.Context {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		t.Cleanup(cancel)
+		return ctx
+	}
+
+	write := f.set("1", "products:1")
+	f.Update(briefly(), []*backend.Write{&write.Write}, false)
+	require.Contains(t, []string{backend.ErrNotRun.Error(), string(backend.Unavailable)}, write.outcome())
+	read := &backend.Read{Keys: write.Keys}
+	f.Query(briefly(), []*backend.Read{read})
+	require.ErrorContains(t, read.Err, string(backend.Unavailable))
+	require.Equal(t, "100", s.stock(1))
+}
+
+func TestDroppedTableIsAnErrorForItsKeysAlone(t *testing.T) {
+	t.Parallel()
+	onEachDatabase(t, products+"CREATE TABLE gone (id integer PRIMARY KEY, stock integer)", func(t *testing.T, s *stores) {
+		conn := s.connect(stock, `{key: "gone:{id}", table: gone, value: stock, mode: write-through}`)
+		s.exec("DROP TABLE gone")
+		conn.Write(testenv.Encode("GET", "gone:1") + testenv.Encode("GET", "stock:1") +
+			testenv.Encode("SET", "gone:1", "1") + testenv.Encode("DECR", "stock:1"))
+		for _, want := range []string{"-UNAVAILABLE", bulk("100"), "-REJECTED", ":99\r\n"} {
+			requirePrefix(t, want, conn.Read(), "the pipeline")
+		}
+	})
+}
