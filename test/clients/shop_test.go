@@ -1,0 +1,133 @@
+//go:build clients
+
+// Package clients runs real Redis clients, with their default settings, through
+// the built proxy. Run it with "make test-clients".
+package clients
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+const schema = `
+CREATE TABLE products (id integer PRIMARY KEY, name text NOT NULL, stock integer NOT NULL CHECK (stock >= 0));
+INSERT INTO products VALUES (1, 'Lamp', 10), (2, 'Desk', 5), (3, 'Chair', 0)`
+
+const configFormat = `
+cache: {url: %q}
+database: {url: %q}
+mappings:
+  - {key: "stock:{id}", table: products, value: stock, mode: write-through, db: %[3]d}
+  - {key: "product:{id}", table: products, fields: [name, stock], mode: write-through, db: %[3]d}
+`
+
+type product struct {
+	ID    int
+	Name  string
+	Stock int
+}
+
+// A login is all that a client is told, besides the address.
+type login struct {
+	password string
+	db       int
+}
+
+// A shop is a proxy with a Redis and a products table of its own.
+type shop struct {
+	login
+	addr     string
+	host     string
+	port     string
+	database *testenv.Database
+	cache    *redis.Client // straight to Redis
+}
+
+// eachLogin runs test on an open shop, and on one that needs a password and a
+// database number.
+func eachLogin(t *testing.T, test func(*testing.T, *shop)) {
+	t.Run("open", func(t *testing.T) { test(t, openShop(t, login{})) })
+	t.Run("password and database", func(t *testing.T) { test(t, openShop(t, login{password: "sesame", db: 3})) })
+}
+
+func openShop(t *testing.T, l login) *shop {
+	server := testenv.StartRedis(t, "--requirepass", l.password)
+	cacheURL := url.URL{Scheme: "redis", Host: server.Addr}
+	if l.password != "" {
+		cacheURL.User = url.UserPassword("", l.password)
+	}
+	database := testenv.NewDatabase(t, schema)
+	proxy := testenv.StartProxy(t, fmt.Sprintf(configFormat, cacheURL.String(), database.URL(), l.db))
+	host, port, err := net.SplitHostPort(proxy.Addr)
+	require.NoError(t, err)
+	cache := redis.NewClient(&redis.Options{Addr: server.Addr, Password: l.password, DB: l.db})
+	t.Cleanup(func() { _ = cache.Close() })
+	return &shop{login: l, addr: proxy.Addr, host: host, port: port, database: database, cache: cache}
+}
+
+func (s *shop) products(t *testing.T) []product {
+	t.Helper()
+	var rows []product
+	require.NoError(t, s.database.DB.Select(&rows, "SELECT id, name, stock FROM products ORDER BY id"))
+	return rows
+}
+
+// scriptArgs are the arguments of every script in testdata.
+func (s *shop) scriptArgs(script string) []string {
+	return []string{"testdata/" + script, s.host, s.port, s.password, strconv.Itoa(s.db)}
+}
+
+// toolArgs are the arguments of redis-cli and redis-benchmark, which differ in
+// the flag for the database number.
+func (s *shop) toolArgs(dbFlag string, more ...string) []string {
+	args := []string{"-h", s.host, "-p", s.port}
+	if s.password != "" {
+		args = append(args, "-a", s.password, dbFlag, strconv.Itoa(s.db))
+	}
+	return append(args, more...)
+}
+
+// An outcome is what a program left behind.
+type outcome struct {
+	stdout   string
+	stderr   string
+	exitCode int
+}
+
+// execute fails the test if the program is missing or hangs.
+func execute(t *testing.T, stdin, program string, args ...string) outcome {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	require.NoError(t, err, `"make test-clients" installs the clients`)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	err = cmd.Run()
+	require.True(t, cmd.ProcessState != nil && cmd.ProcessState.Exited(), "%v: %v\n%s%s", cmd, err, &stdout, &stderr)
+	return outcome{stdout: strings.TrimSpace(stdout.String()), stderr: stderr.String(), exitCode: cmd.ProcessState.ExitCode()}
+}
+
+// output returns what a program printed, which must succeed.
+func output(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	o := execute(t, "", program, args...)
+	require.Zero(t, o.exitCode, "%s %q:\n%s\n%s", program, args, o.stdout, o.stderr)
+	return o.stdout
+}
