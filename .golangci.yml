@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [clients, soak]
+  build-tags: [bench, clients, soak]
   allow-parallel-runners: true
 
 linters:

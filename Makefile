@@ -27,9 +27,11 @@ soak:
 	@.ci/install redis postgres
 	go test -tags soak -run Soak -count=1 -timeout 3h -v ./test/faults/
 
+# For example: make bench BENCHFLAGS='-run Hits -rounds 9 -scale 2'
+# go test shows output as it comes only when it is given no package.
 bench:
-	@.ci/install redis postgres nutcracker
-	go run ./test/bench
+	@.ci/install redis postgres pgbench nutcracker
+	cd test/bench && CGO_ENABLED=0 go test -tags bench -timeout 1h $(BENCHFLAGS)
 
 # go test fuzzes one target at a time.
 fuzz:
@@ -51,5 +53,5 @@ lint:
 	@.ci/install golangci-lint@$(GOLANGCI_LINT_VERSION)
 	@files=$$(gofmt -l .) || exit; [ -z "$$files" ] || { echo "Run gofmt -w on:"; echo "$$files"; exit 1; }
 	go vet ./...
-	go vet -tags clients,soak ./...
+	go vet -tags bench,clients,soak ./...
 	env golangci-lint run ./...

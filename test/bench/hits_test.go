@@ -1,0 +1,58 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	keyspaceHits   = regexp.MustCompile(`keyspace_hits:(\d+)`)
+	keyspaceMisses = regexp.MustCompile(`keyspace_misses:(\d+)`)
+)
+
+func TestHits(t *testing.T) {
+	// redis-benchmark pads __rand_int__ to 12 digits. The 1 before it makes the
+	// id canonical, as an app's would be.
+	const keys, firstID = 1000, 1_000_000_000_000
+	get := []string{"-r", strconv.Itoa(keys), "GET", "stock:1__rand_int__"}
+	r := startRig(t, products(firstID, keys), stockMapping)
+	twemproxyAddr := r.startTwemproxy()
+
+	// Only the proxy fills the cache, so this shows that the measured command
+	// names mapped keys, and all of them.
+	redisBenchmark(t, r.proxy.Addr, 30*keys, 16, get...)
+	for id := firstID; id < firstID+keys; id++ {
+		require.Equal(t, strconv.Itoa(id), r.redis.Client().Get(t.Context(), stockKey(id)).Val())
+	}
+	require.Len(t, r.cachedKeys(), keys)
+
+	for _, work := range []struct {
+		name                 string
+		pipeline, requests   int
+		ofRedis, ofTwemproxy float64
+	}{
+		{name: "GET hits", pipeline: 1, requests: scaled(100_000), ofRedis: 0.6, ofTwemproxy: 1},
+		{name: "GET hits, pipeline 16", pipeline: 16, requests: scaled(640_000), ofRedis: 0.8, ofTwemproxy: 2},
+	} {
+		through := func(name, addr string) *side {
+			return &side{name: name, measure: func() float64 {
+				require.NoError(t, r.redis.Client().ConfigResetStat(t.Context()).Err())
+				rate := redisBenchmark(t, addr, work.requests, work.pipeline, get...)
+				stats, err := r.redis.Client().Info(t.Context(), "stats").Result()
+				require.NoError(t, err)
+				require.Zero(t, figure(t, keyspaceMisses, stats), "misses through %s", name)
+				require.GreaterOrEqual(t, int(figure(t, keyspaceHits, stats)), work.requests, "hits through %s", name)
+				return rate
+			}}
+		}
+		lockstep, redis, twemproxy := through("Lockstep", r.proxy.Addr), through("Redis", r.redis.Addr), through("twemproxy", twemproxyAddr)
+		interleave(lockstep, redis, twemproxy)
+		reportRatio(work.name, lockstep, redis, work.ofRedis)
+		reportRatio(work.name, lockstep, twemproxy, work.ofTwemproxy)
+	}
+}

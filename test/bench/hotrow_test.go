@@ -1,0 +1,55 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestHotRow(t *testing.T) {
+	const selling, soldOut = 1, 2
+	r := startRig(t, products(1, 2), stockMapping)
+	r.exec(fmt.Sprintf("UPDATE products SET stock = CASE id WHEN %d THEN 1e12 ELSE 0 END", selling))
+	conns := r.dial(clients)
+
+	stock := func(id int) int { return r.number(fmt.Sprintf("SELECT stock FROM products WHERE id = %d", id)) }
+	// sales checks that each request of run took so many from the row's stock.
+	sales := func(name string, id, each int, run func() tally) *side {
+		return &side{name: name, measure: func() float64 {
+			r.exec("VACUUM products") // No side inherits another's dead versions of the row.
+			before := stock(id)
+			done := run()
+			require.Equal(t, each*done.requests, before-stock(id), "items sold by %s", name)
+			return done.rate
+		}}
+	}
+	decr := func(id int, wantPrefix string) func() tally {
+		key := stockKey(id)
+		return func() tally {
+			return drive(t, conns, lasting(roundTime(), func(_ int, c *conn) error {
+				reply, err := c.do("DECR", key)
+				if err == nil && !strings.HasPrefix(reply, wantPrefix) {
+					return fmt.Errorf("DECR %s: got %q, want %q", key, reply, wantPrefix)
+				}
+				return err
+			}))
+		}
+	}
+	// pgbench stops at an error, so it tests the stock as an app's own SQL would.
+	update := func(id int) func() tally {
+		return func() tally {
+			return r.pgbench(fmt.Sprintf("UPDATE products SET stock = stock - 1 WHERE id = %d AND stock > 0 RETURNING stock", id))
+		}
+	}
+
+	proxySelling, sqlSelling := sales("selling", selling, 1, decr(selling, ":")), sales("pgbench", selling, 1, update(selling))
+	proxySoldOut, sqlSoldOut := sales("sold out", soldOut, 0, decr(soldOut, "-REJECTED")), sales("pgbench", soldOut, 0, update(soldOut))
+	interleave(proxySelling, sqlSelling, proxySoldOut, sqlSoldOut)
+	reportRatio("DECR on a hot row", proxySelling, sqlSelling, 10)
+	reportRatio("DECR on a sold-out row", proxySoldOut, proxySelling, 1)
+	reportRatio("DECR on a sold-out row", proxySoldOut, sqlSoldOut, noTarget)
+}

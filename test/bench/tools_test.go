@@ -1,0 +1,100 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/testenv"
+)
+
+var (
+	redisBenchmarkRate = regexp.MustCompile(`(?m)^"[^"]*","([\d.]+)"`)
+	pgbenchRate        = regexp.MustCompile(`tps = ([\d.]+)`)
+	pgbenchRequests    = regexp.MustCompile(`actually processed: (\d+)`)
+)
+
+// tool prepares a program that ends with the scenario, even if that is killed.
+func tool(t *testing.T, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+func output(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	// Linux takes the forking thread for the parent, so it must outlive the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%v\n%s", cmd, out)
+	return string(out)
+}
+
+// figure returns the number that pattern captures in text.
+func figure(t *testing.T, pattern *regexp.Regexp, text string) float64 {
+	t.Helper()
+	match := pattern.FindStringSubmatch(text)
+	require.NotNil(t, match, "no %v in:\n%s", pattern, text)
+	value, err := strconv.ParseFloat(match[1], 64)
+	require.NoError(t, err)
+	return value
+}
+
+// redisBenchmark returns the requests a second. An error reply fails the run.
+func redisBenchmark(t *testing.T, addr string, requests, pipeline int, args ...string) float64 {
+	t.Helper()
+	host, port, err := net.SplitHostPort(addr)
+	require.NoError(t, err)
+	flags := []string{"-h", host, "-p", port, "--csv", "-c", strconv.Itoa(clients), "-n", strconv.Itoa(requests), "-P", strconv.Itoa(pipeline)}
+	return figure(t, redisBenchmarkRate, output(t, tool(t, "redis-benchmark", append(flags, args...)...)))
+}
+
+// pgbench runs a script of one prepared statement for a round. An error fails the run.
+func (r *rig) pgbench(script string) tally {
+	r.t.Helper()
+	program := "pgbench"
+	if dir := os.Getenv("LOCKSTEP_TEST_PG_BIN"); dir != "" {
+		program = filepath.Join(dir, program)
+	}
+	cmd := tool(r.t, program, "--no-vacuum", "--protocol=prepared", "--file=-", "--client", strconv.Itoa(clients),
+		"--jobs", strconv.Itoa(min(runtime.GOMAXPROCS(0), clients)), "--time", strconv.Itoa(int(roundTime().Seconds())), r.database.URL())
+	cmd.Stdin = strings.NewReader(script + ";\n") // It misreads a parameter that ends the file.
+	out := output(r.t, cmd)
+	return tally{requests: int(figure(r.t, pgbenchRequests, out)), rate: figure(r.t, pgbenchRate, out)}
+}
+
+// startTwemproxy puts twemproxy, with default settings, before the rig's Redis,
+// and returns its address.
+func (r *rig) startTwemproxy() string {
+	t := r.t
+	addr, dir := testenv.FreeAddr(t), t.TempDir()
+	statsHost, statsPort, err := net.SplitHostPort(testenv.FreeAddr(t))
+	require.NoError(t, err)
+	config := filepath.Join(dir, "nutcracker.yml")
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "bench:\n  listen: %s\n  redis: true\n  servers:\n    - %s:1\n", addr, r.redis.Addr), 0o600))
+
+	cmd := tool(t, "nutcracker", "--conf-file", config, "--stats-addr", statsHost, "--stats-port", statsPort, "--verbose", "3")
+	cmd.Stderr = os.Stderr
+	runtime.LockOSThread() // As in output; the thread ends with the scenario.
+	require.NoError(t, cmd.Start(), `"make bench" installs nutcracker`)
+	t.Cleanup(func() { _ = cmd.Wait() })
+	require.Eventually(t, func() bool {
+		probe, err := net.Dial("tcp", addr)
+		return err == nil && probe.Close() == nil
+	}, 30*time.Second, 10*time.Millisecond, "twemproxy does not listen")
+	return addr
+}
