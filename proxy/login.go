@@ -92,6 +92,26 @@ func (s *session) accepts(login upstream.Login) bool {
 	return s.server.users.Accepts(login.User, login.Password)
 }
 
+// checkLogin follows Redis, where a client outlives its password until its connection is killed. Mapped
+// commands need no connection of the client's, so with a revoked login each first tries the shared link.
+func (s *session) checkLogin() error {
+	version, login := s.server.users.Version(), s.profile.Login
+	if version == s.vouched {
+		return nil
+	}
+	if login.Given && s.accepts(login) || !login.Given && s.server.users.Open() {
+		s.vouched = version
+		return nil
+	}
+	frame, err := ask(s.sharedLink(), []string{"PING"})
+	if text := string(frame); strings.HasPrefix(text, "-WRONGPASS") || strings.HasPrefix(text, "-NOAUTH") {
+		return access.ErrDeleted
+	} else if err == nil && resp.IsError(frame) && !strings.HasPrefix(text, "-NOPERM") {
+		return errors.New(string(resp.Text(frame)))
+	}
+	return err
+}
+
 func writeOK(w *resp.Writer) bool {
 	w.Status("OK")
 	return true

@@ -11,6 +11,7 @@ import (
 	"lockstep/backend"
 	"lockstep/internal/resp"
 	"lockstep/proxy/internal/command"
+	"lockstep/proxy/internal/upstream"
 )
 
 // dispatchKeyed handles a command of the command table, whose keys may or may not be mapped.
@@ -54,7 +55,7 @@ func (s *session) dispatchKeyed(spec *command.Spec, cmd redcon.Command) {
 		s.refuse(err)
 	case ours < len(s.keys):
 		s.split(spec, cmd, first)
-	case relays:
+	case relays && len(cmd.Raw) <= upstream.Heavy:
 		s.add(viaLink, entry{cmd: cmd, kind: lookup, spec: spec, trust: trust, merges: spec.Name == "get" && s.user.Unrestricted()})
 	default:
 		s.enqueue(spec, cmd)
@@ -71,7 +72,7 @@ func (s *session) admit(spec *command.Spec, args [][]byte, m *backend.Mapping) e
 		return err
 	}
 	if s.private == nil {
-		return nil
+		return s.checkLogin()
 	}
 	switch {
 	case s.multi != nil:

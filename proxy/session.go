@@ -26,6 +26,7 @@ type session struct {
 
 	profile upstream.Profile
 	user    *access.User // nil until the client may run commands
+	vouched uint64       // the version of the rules under which its login was last good
 	link    *upstream.Link
 	private *upstream.Private
 	client  clientState

@@ -31,6 +31,7 @@ type Directory struct {
 	own     *User // the proxy's own
 	reading singleflight.Group
 	open    atomic.Bool
+	version atomic.Uint64
 
 	mu    sync.Mutex
 	users map[string]*User
@@ -56,6 +57,9 @@ func New(client *redis.Client) *Directory {
 
 // Open reports whether a client needs no AUTH.
 func (d *Directory) Open() bool { return d.open.Load() }
+
+// Version changes after any user's rules have, and so after Open or Accepts may answer differently.
+func (d *Directory) Version() uint64 { return d.version.Load() }
 
 // User returns the user of a name that Redis has accepted.
 func (d *Directory) User(name string) *User {
@@ -95,16 +99,19 @@ func (d *Directory) read(ctx context.Context) error {
 	if err != nil {
 		if redis.HasErrorPrefix(err, "NOAUTH") { // Redis has got a password, which the proxy lacks too.
 			d.open.Store(false)
+			d.version.Add(1)
 		}
 		return err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	changed := false
 	for _, line := range lines {
 		name, text, _ := strings.Cut(strings.TrimPrefix(line, "user "), " ")
 		user := d.user(name)
 		if old := user.rules.Load(); old == nil || old.text != text || time.Since(old.read) > verdictLife {
 			user.rules.Store(parseRules(text))
+			changed = true
 		}
 		if delete(missing, name); name == DefaultUser {
 			d.open.Store(user.rules.Load().enabled && user.rules.Load().noPassword)
@@ -113,6 +120,9 @@ func (d *Directory) read(ctx context.Context) error {
 	for name, user := range missing {
 		user.deleted.Store(true)
 		delete(d.users, name)
+	}
+	if changed {
+		d.version.Add(1)
 	}
 	return nil
 }
