@@ -15,6 +15,7 @@ import (
 func TestRepliesAndEffectsAreThoseOfRedis(t *testing.T) {
 	inBothProtocols(t, func(t *testing.T, w *world, redis *server) {
 		g := newGenerator(1)
+		later := !strings.Contains(string(redis.do(words("INFO server"))), "redis_version:7.0.")
 		for _, s := range All() {
 			require.Contains(t, shapes, s.Name)
 			if strings.HasSuffix(s.Name, "float") && runtime.GOARCH != "amd64" {
@@ -30,7 +31,11 @@ func TestRepliesAndEffectsAreThoseOfRedis(t *testing.T) {
 				if differsByDesign(w, args, got) {
 					continue
 				}
-				require.Equal(t, string(redis.do(append(load, args)...)), got, "%q on %v", args, before)
+				want := string(redis.do(append(load, args)...))
+				if later && changedAfter70(args, want) {
+					continue
+				}
+				require.Equal(t, want, got, "%q on %v", args, before)
 				for _, key := range keys {
 					if held := redis.holds(key); len(held) > 0 || !mayExpire(args) {
 						require.Equal(t, held, maps.Collect(contents(w, key)), "%q on %v", args, before)
@@ -58,6 +63,18 @@ func differsByDesign(w *world, args [][]byte, reply string) bool {
 	return slices.ContainsFunc(w.keys(args), func(key Key) bool {
 		return key.Mapping().Hash != (name[0] == 'h') && (ignoresType || !w.rows[key].Exists())
 	})
+}
+
+// changedAfter70 recognizes the malformed commands that later servers judge differently: they parse
+// cursors another way, and Valkey checks GETEX's expiry before it looks at the key.
+func changedAfter70(args [][]byte, reply string) bool {
+	switch string(args[0]) {
+	case "hscan":
+		return len(args) > 2 && slices.Contains([]string{"", "-1", "\t1"}, string(args[2]))
+	case "getex":
+		return strings.HasPrefix(reply, "-ERR invalid expire time") || strings.HasPrefix(reply, "-ERR value is not an integer")
+	}
+	return false
 }
 
 func mayExpire(args [][]byte) bool {
