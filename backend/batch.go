@@ -193,7 +193,7 @@ func (b *batch) fail(ctx context.Context, err error) {
 
 // broken handles a transaction that ended by itself, for which any one job may be to blame.
 func (b *batch) broken(ctx context.Context, err error) {
-	if len(b.jobs) > 1 && !b.patient {
+	if !b.patient && (len(b.jobs) > 1 || errors.Is(err, store.ErrSlow)) {
 		b.fail(ctx, ErrBlocked)
 		return
 	}

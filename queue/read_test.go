@@ -53,9 +53,9 @@ func TestDirectReadsAreMergedAndBounded(t *testing.T) {
 		backlog := w.expect("update 9")
 		late := func(id int) client {
 			reader := w.get(id)
-			time.Sleep(readWait - 1)
+			time.Sleep(readWait - time.Nanosecond)
 			w.idle()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			return reader
 		}
 		a := late(1)

@@ -181,6 +181,21 @@ func TestJobThatEndsTheTransactionFailsAlone(t *testing.T) {
 	assert.Equal(t, "98", s.stock(1))
 }
 
+// On a busy server the short statement timeout can strike a savepoint, which ends the transaction.
+func TestTimeoutThatEndsAQuickTransactionIsRetried(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products+`
+		CREATE FUNCTION late() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE query_canceled; END';
+		CREATE TRIGGER late BEFORE UPDATE ON products FOR EACH ROW EXECUTE FUNCTION late()`)
+	relay := testenv.StartRelay(t, s.postgres.Addr)
+	s.url = s.postgres.URLVia(relay.Addr)
+	f := s.fence("products")
+	relay.HoldRequest("ROLLBACK TO s").Drop()
+	write := f.set("1", "products:1")
+	f.once(false, write)
+	require.ErrorIs(t, write.Err, backend.ErrBlocked)
+}
+
 // The app's locks are held throughout, so a batch that waited for them would never end.
 func TestLockOfTheAppsHoldsUpOnlyItsOwnJobs(t *testing.T) {
 	t.Parallel()
