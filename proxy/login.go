@@ -177,7 +177,13 @@ func (s *session) hello(r request) {
 	if g.name != nil && s.private != nil {
 		args = append(args, "SETNAME", *g.name)
 	}
-	if !s.change(to, args, func(w *resp.Writer) bool { return (!g.login.Given || s.accepts(g.login)) && s.server.greet(w, to) }) {
+	if !s.change(to, args, func(w *resp.Writer) bool {
+		accepted := !g.login.Given || s.accepts(g.login)
+		if accepted {
+			s.server.greet(w, to)
+		}
+		return accepted
+	}) {
 		return
 	}
 	if g.login.Given {
@@ -189,10 +195,10 @@ func (s *session) hello(r request) {
 }
 
 // greet repeats Redis's last answer to HELLO, or else gives what is true of any Redis that Lockstep supports.
-func (s *Server) greet(w *resp.Writer, profile upstream.Profile) bool {
+func (s *Server) greet(w *resp.Writer, profile upstream.Profile) {
 	if last := s.helloIn(profile).Load(); last != nil {
 		w.Raw(*last)
-		return true
+		return
 	}
 	w.Map(7)
 	for _, word := range []string{"server", "redis", "version", "7.0.0", "proto"} {
@@ -209,7 +215,6 @@ func (s *Server) greet(w *resp.Writer, profile upstream.Profile) bool {
 		w.Bulk(word)
 	}
 	w.Array(0)
-	return true
 }
 
 func parseInt(arg []byte) (int, bool) {

@@ -22,6 +22,20 @@ func TestSequencesThatProxiesGetWrong(t *testing.T) {
 		c.send("GET stock:1", "SET stock:1 5", "DECR stock:1", "GET stock:1", "DECR stock:1", "HGET product:1 stock")
 		c.reads(bulk("100"), ok, integer(4), bulk("4"), integer(3), bulk("3"))
 	})
+	t.Run("a later write does not overtake a miss", func(t *testing.T) {
+		tx := s.db.DB.MustBegin()
+		defer func() { _ = tx.Rollback() }()
+		tx.MustExec("LOCK TABLE products")
+		c := s.dial(t)
+		c.send("GET stock:7", "SET later 1")
+		eventually(t, "the read", func() (waits bool) {
+			require.NoError(t, tx.Get(&waits, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND relation = 'products'::regclass"))
+			return waits
+		})
+		s.direct(t).expect("GET later", null)
+		require.NoError(t, tx.Commit())
+		c.reads(bulk("100"), ok)
+	})
 	t.Run("a nested reply stays intact", func(t *testing.T) {
 		s.dial(t).expect("EVAL return{1,{2},3} 0", array(integer(1), array(integer(2)), integer(3)))
 	})

@@ -21,7 +21,7 @@ func TestFloatsAddAsInRedis(t *testing.T) {
 		"1.18973149535723176502e4932", "1.18973149535723176509e4932", "-1e4932", "0x1p16383", "0x1p16384",
 		"3.6e-4951", "1.9e-4951", "1.8e-4951", "0x1p-16446", "0x1.00000000000000000001p-16446",
 		"0x0.ffffffffffffffffffffp-16446", "0e99999999999999999999", "1e99999999999999999999", "1e-99999999999999999999",
-		"INF", "-infinity", "infinit", "nan", "1 ", "1\x00", "1\n", "0x", "0x.8", "--1",
+		"INF", "-infinity", "infini", "nan", "1 ", "1\x00", "1\n", "0x", "0x.8", "--1",
 		"1." + strings.Repeat("0", maxFloatText-2), "1." + strings.Repeat("0", maxFloatText-1),
 		"0x." + strings.Repeat("0", 5000) + "1p36000",
 	}

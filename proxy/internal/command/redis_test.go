@@ -1,6 +1,7 @@
 package command
 
 import (
+	"errors"
 	"maps"
 	"runtime"
 	"slices"
@@ -56,7 +57,7 @@ func differsByDesign(w *world, args [][]byte, reply string) bool {
 	if strings.HasPrefix(reply, "-REJECTED") {
 		return slices.ContainsFunc(args, func(arg []byte) bool { return string(arg) == "Name" || string(arg) == "other" })
 	}
-	if _, err := w.prepare(args); err != errWrongType {
+	if _, err := w.prepare(args); !errors.Is(err, errWrongType) {
 		return false
 	}
 	ignoresType := slices.Contains([]string{"set", "setex", "psetex", "setnx", "mset", "msetnx"}, name)
