@@ -23,7 +23,7 @@ const (
 	verdictLife = time.Minute
 )
 
-// ErrDeleted means that the client's user no longer exists, so Redis would have disconnected it.
+// ErrDeleted means that the client's user or login no longer exists, so Redis would have disconnected it.
 var ErrDeleted = errors.New("the user was deleted")
 
 // Denial is Redis's refusal, with its first word.
