@@ -27,7 +27,7 @@ func differing(a, b []cache.Claim) []cache.Claim { return append(without(a, b), 
 // concerned returns the mappings that this proxy cannot serve beside the one that wrote the marker:
 // those on a table whose mappings differ, since neither would invalidate all of the other's keys.
 func (b *Backend) concerned(marker *cache.Marker) map[*Mapping]bool {
-	_, database, _ := b.seen()
+	database, _ := b.seen()
 	changed := differing(marker.Mappings, b.claims())
 	concerned := map[*Mapping]bool{}
 	for _, of := range *b.bindings.Load() {

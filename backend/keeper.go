@@ -23,7 +23,7 @@ type keeper struct {
 
 // check looks at Redis and takes the next step. Only a look at a matching marker gives trust.
 func (k *keeper) check(ctx context.Context) error {
-	_, _, changes := k.seen()
+	_, changes := k.seen()
 	identity, marker, err := k.cache.Observe(ctx)
 	if errors.Is(err, cache.ErrReplica) {
 		// The address may lead to the new primary by now, which only a new connection can tell.
@@ -34,7 +34,7 @@ func (k *keeper) check(ctx context.Context) error {
 		return fmt.Errorf("asking Redis: %w", err)
 	}
 	k.sawRedis(identity)
-	_, database, _ := k.seen()
+	database, _ := k.seen()
 	next := *k.Trust()
 	next.down = false
 	if k.bindings.Load() == nil || database == "" {

@@ -59,7 +59,7 @@ func (b *Backend) watchDatabase(ctx context.Context) error {
 func (b *Backend) checkDatabase(ctx context.Context) error {
 	ask, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	_, before, _ := b.seen()
+	before, _ := b.seen()
 	identity, err := b.db.Identity(ask)
 	if err == nil || errors.Is(err, store.ErrStandby) {
 		// Behind a pooler, the database can change under a connection that stays open.

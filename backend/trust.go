@@ -101,10 +101,10 @@ func (b *Backend) saw(known *string, identity, server string) {
 	}
 }
 
-func (b *Backend) seen() (redis, database string, changes int) {
+func (b *Backend) seen() (database string, changes int) {
 	b.identities.mu.Lock()
 	defer b.identities.mu.Unlock()
-	return b.identities.redis, b.identities.database, b.identities.changes
+	return b.identities.database, b.identities.changes
 }
 
 // Verify checks the identity of Redis now. Call it after opening a connection to Redis, and

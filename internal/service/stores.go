@@ -98,7 +98,7 @@ func redisOptions(c config.Cache) (redis.Options, error) {
 
 // Locate puts the file and line before each mapping that an error finds fault with.
 func Locate(err error, file string, c *config.Config) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost join is taken apart
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var located []error
 		for _, part := range joined.Unwrap() {
 			located = append(located, Locate(part, file, c))
