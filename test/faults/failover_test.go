@@ -13,8 +13,9 @@ func (n *node) moveDatabase(addr string) {
 	n.toDatabase.Cut()
 }
 
-func (n *node) awaitSwept(key string) {
+func (n *node) awaitSwept() {
 	n.t.Helper()
+	const key = "stock:1"
 	eventually(n.t, key+" is swept", func() bool { return n.direct("EXISTS", key) == "0" })
 }
 
@@ -34,7 +35,7 @@ func TestPromotedStandbyThatLostWritesIsSwept(t *testing.T) {
 	n.await("OK", "SET", "stock:1", 5)
 	n.warm("stock:1", "5")
 	n.moveDatabase(standby.Addr)
-	n.awaitSwept("stock:1")
+	n.awaitSwept()
 	n.warm("stock:1", "100")
 }
 
@@ -53,7 +54,7 @@ func TestUnrelatedDatabaseBehindTheAddressIsSwept(t *testing.T) {
 	first.warm("stock:1", "100")
 
 	first.moveDatabase(unrelated.Addr)
-	first.awaitSwept("stock:1")
+	first.awaitSwept()
 	first.warm("stock:1", "42")
 
 	// The proxy that is left behind neither writes nor takes the cache back.
@@ -83,7 +84,7 @@ func TestFailoverBehindAPoolerIsSwept(t *testing.T) {
 	n := newPooledWorld(t).start(settings{})
 	n.warm("stock:1", "100")
 	n.exec(failOver)
-	n.awaitSwept("stock:1")
+	n.awaitSwept()
 	n.warm("stock:1", "42")
 }
 

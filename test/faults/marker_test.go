@@ -27,7 +27,7 @@ func TestLostMarkerSweepsMappedKeysAndNoOthers(t *testing.T) {
 			n.exec(`UPDATE products SET stock = 5; INSERT INTO products (id, stock) VALUES (99, 9)`)
 
 			n.direct(lose...)
-			n.awaitSwept("stock:1")
+			n.awaitSwept()
 			n.warm("stock:1", "5")
 			n.expect("9", "GET", "stock:99")
 			for _, key := range unmapped {
@@ -123,7 +123,7 @@ func TestRedisDemotedAndPromotedAgainIsSwept(t *testing.T) {
 	promote(t, n.redis)
 	require.Equal(t, "100", n.direct("GET", "stock:1"))
 	n.Thaw()
-	n.awaitSwept("stock:1")
+	n.awaitSwept()
 	n.warm("stock:1", "5")
 }
 

@@ -15,9 +15,8 @@ import (
 )
 
 const (
-	readersPerWorkload = 4 // on each proxy, beside one writer
 	// writerPause leaves a key alone for long enough to be filled, and a stale fill to be read.
-	writerPause = 8 * time.Millisecond
+	writerPause = 15 * time.Millisecond
 	errorPause  = 20 * time.Millisecond
 )
 
@@ -95,7 +94,7 @@ func (p *phase) startClients(running []workload) (stop func()) {
 		pools = append(pools, via)
 		for _, w := range running {
 			loop(via, &p.served[i].writes, writerPause, w.write)
-			for range readersPerWorkload {
+			for range p.readers {
 				loop(via, &p.served[i].reads, 0, w.read)
 			}
 		}

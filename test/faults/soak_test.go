@@ -22,7 +22,10 @@ func scaled(t *testing.T, size int) int {
 	return size / 100 * percent
 }
 
-func TestSoak(t *testing.T) { runSuite(t, scaled(t, 500), scaled(t, 10_000_000)) }
+func TestSoak(t *testing.T) {
+	const readers = 10 // The more there are, the more of their reads share a round trip.
+	runSuite(t, scaled(t, 500), scaled(t, 10_000_000), readers)
+}
 
 func TestSoakSweepDoesNotBlockRedis(t *testing.T) {
 	w := sweepMany(t, scaled(t, 1_000_000))

@@ -22,6 +22,7 @@ type suite struct {
 	*world
 	postgres *testenv.Postgres
 	nodes    []*node
+	readers  int // of each workload on each proxy, beside one writer
 	lastRow  int
 	totals   totals
 }
@@ -44,11 +45,11 @@ func (t *totals) String() string {
 }
 
 func TestHistoriesStayLinearizableUnderEachFault(t *testing.T) {
-	runSuite(t, len(allFaults()), 0)
+	runSuite(t, len(allFaults()), 0, 3)
 }
 
 // runSuite injects at least so many faults, every kind in turn, during at least so many successful operations.
-func runSuite(t *testing.T, faults, operations int) {
+func runSuite(t *testing.T, faults, operations, readers int) {
 	seed := rand.Uint64()
 	if text := os.Getenv("LOCKSTEP_TEST_SEED"); text != "" {
 		var err error
@@ -58,7 +59,7 @@ func runSuite(t *testing.T, faults, operations int) {
 	t.Logf("LOCKSTEP_TEST_SEED=%d", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
 
-	s := &suite{lastRow: 1000}
+	s := &suite{readers: readers, lastRow: 1000}
 	s.world, s.postgres = newPrivateWorld(t)
 	for range proxies {
 		s.nodes = append(s.nodes, s.start(hasty))
