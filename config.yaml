@@ -42,6 +42,14 @@ database:
 #   connections: 16384
 #   unread_replies: 64MiB
 
+# changes:                      # writes made around the proxy; see `lockstep triggers`
+#   table: lockstep_changes
+#   poll: 20ms
+#   max_lag: 1s                 # further behind than this, reads bypass the cache
+
+# audit:
+#   interval: 5s                # between samples of the background audit; 0 turns it off
+
 # scripts:
 #   unmapped: []                # script SHA-1s or library names that touch no mapped key
 

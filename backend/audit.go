@@ -7,14 +7,19 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"lockstep/backend/internal/cache"
 	"lockstep/backend/internal/store"
 )
 
-// auditPatience is how long a comparison keeps trying for rows that writers hold.
-const auditPatience = 10 * time.Second
+const (
+	// auditPatience is how long a comparison keeps trying for rows that writers hold.
+	auditPatience = 10 * time.Second
+	// auditGrace lets an app that has just written a row send its DEL.
+	auditGrace = 50 * time.Millisecond
+)
 
 // Difference is a key whose content in Redis is not its row's.
 type Difference struct {
@@ -47,74 +52,129 @@ func (e *DifferenceError) Error() string {
 // Audit compares every cached mapped key with its row. It is safe under live traffic, and needs
 // Bind but not Run. It reports a page at a time: how many keys it checked, and those that differ.
 func (b *Backend) Audit(ctx context.Context, report func(checked int, found []Difference) error) error {
-	return b.compare(ctx, *b.bindings.Load(), report)
+	_, marker, err := b.cache.Observe(ctx)
+	if err != nil {
+		return fmt.Errorf("asking Redis: %w", err)
+	}
+	// Under a pattern that no proxy has served, a value is the app's, and no pending change explains it.
+	served := func(of *binding) bool { return marker != nil && of.knownTo(marker) }
+	return b.compare(ctx, *b.bindings.Load(), served, report)
 }
 
-func (b *Backend) compare(ctx context.Context, bindings []*binding, report func(int, []Difference) error) error {
-	var wanted []matcher
-	for _, of := range bindings {
-		wanted = append(wanted, matcher{of.claim, of.pattern})
-	}
-	return b.scan(ctx, wanted, func(entries []cache.Entry) error {
-		for chunk := range slices.Chunk(entries, store.MaxLocks) {
-			found, err := b.compareEntries(ctx, chunk)
-			if err == nil {
-				err = report(len(chunk), found)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+func (b *binding) knownTo(marker *cache.Marker) bool {
+	return slices.ContainsFunc(slices.Concat(marker.Mappings, marker.Sweep), func(c cache.Claim) bool {
+		return c.DB == b.DB && c.Pattern == b.Pattern
 	})
 }
 
-func (b *Backend) compareEntries(ctx context.Context, entries []cache.Entry) ([]Difference, error) {
-	var all []Difference
-	for started := time.Now(); ; {
-		found, busy, err := b.compareLocked(ctx, entries)
-		if errors.Is(err, store.ErrBusy) {
-			busy, err = entries, nil
+// compare lets a pending change excuse a difference under the mappings that served picks.
+func (b *Backend) compare(ctx context.Context, bindings []*binding, served func(*binding) bool, report func(int, []Difference) error) error {
+	return b.scan(ctx, matchersOf(bindings), func(entries []cache.Entry) error {
+		found, err := b.compareEntries(ctx, entries, served)
+		if err != nil {
+			return err
 		}
-		if all, entries = append(all, found...), busy; err != nil || len(busy) == 0 {
-			return all, err
-		}
-		if time.Since(started) > auditPatience {
-			return nil, fmt.Errorf("comparing %.100q: %w", busy[0].Key, store.ErrBusy)
-		}
-	}
+		return report(len(entries), found)
+	})
 }
 
-// compareLocked holds the rows' locks, shared, across both reads, so no write of any proxy comes between them.
-func (b *Backend) compareLocked(ctx context.Context, entries []cache.Entry) (found []Difference, busy []cache.Entry, err error) {
+// suspect is a cached key as it was first seen.
+type suspect struct {
+	key     Key
+	entry   cache.Entry
+	content cache.Content
+}
+
+// compareEntries first compares without locks, which clears nearly every key, and then confirms the rest.
+func (b *Backend) compareEntries(ctx context.Context, entries []cache.Entry, served func(*binding) bool) ([]Difference, error) {
+	suspects, err := b.screen(ctx, entries)
+	if len(suspects) > 0 && len(suspects) < 100 {
+		time.Sleep(auditGrace)
+	}
+	var all []Difference
+	for chunk := range slices.Chunk(suspects, store.MaxLocks) {
+		for started := time.Now(); err == nil && len(chunk) > 0; {
+			var found []Difference
+			if found, chunk, err = b.confirm(ctx, chunk, served); err == nil && len(chunk) > 0 && time.Since(started) > auditPatience {
+				err = fmt.Errorf("comparing %.100q: %w", chunk[0].entry.Key, store.ErrBusy)
+			}
+			all = append(all, found...)
+		}
+	}
+	return all, err
+}
+
+func (b *Backend) screen(ctx context.Context, entries []cache.Entry) ([]suspect, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, auditPatience)
+	defer cancel()
+	all, reads := make([]suspect, len(entries)), make([]*Read, len(entries))
+	for i, entry := range entries {
+		key, _, _ := b.Key(entry.DB, []byte(entry.Key))
+		entries[i].Hash = key.of.Hash
+		all[i], reads[i] = suspect{key: key, entry: entries[i]}, &Read{Keys: []Key{key}}
+	}
+	var reading sync.WaitGroup
+	reading.Go(func() { b.Query(ctx, reads) })
+	contents, err := b.cache.Peek(ctx, entries)
+	if reading.Wait(); err != nil {
+		return nil, fmt.Errorf("reading the cached values: %w", err)
+	}
+	suspects := all[:0]
+	for i, s := range all {
+		if _, differs := s.key.of.differ(contents[i], reads[i].Values[0]); differs || reads[i].Err != nil {
+			s.content = contents[i]
+			suspects = append(suspects, s)
+		}
+	}
+	return suspects, nil
+}
+
+// confirm holds the rows' locks, shared, across both reads, so no write of any proxy comes between
+// them. An outside write can, but then its change is still pending after the row was read, or has
+// since replaced the fill that was first seen. It returns the suspects whose rows a writer holds.
+func (b *Backend) confirm(ctx context.Context, suspects []suspect, served func(*binding) bool) (found []Difference, busy []suspect, err error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	keys, reads := make([]Key, len(entries)), make([]*Read, len(entries))
-	ids := map[int64]bool{}
-	for i, entry := range entries {
-		keys[i], _, _ = b.Key(entry.DB, []byte(entry.Key))
-		reads[i], entries[i].Hash = &Read{Keys: keys[i : i+1]}, keys[i].of.Hash
-		ids[keys[i].lock], ids[keys[i].of.table.lock] = true, true
+	keys, entries, ids := make([]Key, len(suspects)), make([]cache.Entry, len(suspects)), map[int64]bool{}
+	for i, s := range suspects {
+		keys[i], entries[i] = s.key, s.entry
+		ids[s.key.lock], ids[s.key.of.table.lock] = true, true
 	}
 	var locks []store.Lock
 	for _, id := range slices.Sorted(maps.Keys(ids)) {
 		locks = append(locks, store.Lock{ID: id, Shared: true})
 	}
+	reads := []*Read{{Keys: keys}}
 	all := newSlots(reads)
 	tx, err := b.db.Begin(ctx, locks, all.rows(reads), true)
+	if errors.Is(err, store.ErrBusy) {
+		return nil, suspects, nil
+	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the rows: %w", err)
 	}
 	defer tx.Close()
+	pending := make([]bool, len(keys))
+	if served != nil {
+		if pending, err = b.feed.pending(ctx, keys); err != nil {
+			return nil, nil, fmt.Errorf("reading the pending changes: %w", err)
+		}
+	}
 	contents, err := b.cache.Peek(ctx, entries)
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the cached values: %w", err)
 	}
-	for i, key := range keys {
-		if tx.Missed(key.lock) || tx.Missed(key.of.table.lock) {
-			busy = append(busy, entries[i])
-		} else if d, differs := key.of.differ(contents[i], all[key].row.Values); differs {
-			d.Key, d.Name = key, entries[i].Key
+	for i, s := range suspects {
+		d, differs := s.key.of.differ(contents[i], all[s.key].row.Values)
+		d.Key, d.Name = s.key, s.entry.Key
+		refilled := contents[i].Expiry != s.content.Expiry && served != nil && served(s.key.of)
+		switch {
+		case tx.Missed(s.key.lock) || tx.Missed(s.key.of.table.lock):
+			busy = append(busy, s)
+		case differs && !refilled && (!pending[i] || !served(s.key.of)):
 			found = append(found, d)
 		}
 	}
@@ -128,14 +188,4 @@ func (b *binding) differ(content cache.Content, row Value) (Difference, bool) {
 		d.Foreign = len(b.encode(d.Cached).Data) != len(content.Data)
 	}
 	return d, d.Foreign || content.Cached() && !slices.Equal(d.Cached, row)
-}
-
-// Repair evicts the keys that differ, so the database wins. It needs Bind but not Run.
-func (b *Backend) Repair(ctx context.Context, found []Difference) error {
-	entries := make([]cache.Entry, len(found))
-	for i, d := range found {
-		entries[i] = d.Key.of.entry(d.Name)
-	}
-	_, err := b.cache.Invalidate(ctx, "", entries)
-	return err
 }

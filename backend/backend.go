@@ -29,7 +29,13 @@ type Options struct {
 	DatabaseURL  string        // postgres://... or sqlite:PATH
 	Pool         int           // database connections at most; default 12
 	Mappings     []Mapping
-	Logger       *slog.Logger
+
+	ChangeTable   string        // where triggers record outside writes; default lockstep_changes
+	ChangePoll    time.Duration // default 20ms
+	MaxChangeLag  time.Duration // beyond which reads bypass the cache; default 1s
+	AuditInterval time.Duration // between the samples of the background audit; zero takes none
+
+	Logger *slog.Logger
 }
 
 // Backend is one Redis and one database behind the fence.
@@ -40,6 +46,8 @@ type Backend struct {
 	cache    *cache.Cache
 	db       store.DB
 	log      *slog.Logger
+	feed     *feed
+	sampler  sampler
 
 	trust       atomic.Pointer[Trust]
 	identities  identities
@@ -59,7 +67,7 @@ func New(o Options) (*Backend, error) {
 		recheck: make(chan struct{}, 1), attempted: make(chan struct{}),
 	}
 	b.settled = sync.OnceFunc(func() { close(b.attempted) })
-	b.trust.Store(&Trust{doubt: errStarting, replaced: make(chan struct{})})
+	b.trust.Store(&Trust{doubt: errStarting, lag: errBacklog, replaced: make(chan struct{})})
 	for _, m := range o.Mappings {
 		pattern, err := keypattern.Parse(m.Pattern)
 		if err == nil && (len(m.Columns) == 0 || !m.Hash && len(m.Columns) > 1) {
@@ -74,6 +82,7 @@ func New(o Options) (*Backend, error) {
 	if b.db, err = store.Open(o.DatabaseURL, cmp.Or(o.Pool, 12), b.sawDatabase); err != nil {
 		return nil, err
 	}
+	b.feed, b.sampler.interval = newFeed(b, o), o.AuditInterval
 	b.cache = cache.Open(o.Redis, cmp.Or(o.RedisTimeout, 500*time.Millisecond), b.sawRedis)
 	return b, nil
 }
@@ -102,13 +111,9 @@ func (b *Backend) Bind(ctx context.Context) error {
 	var bindings []*binding
 	var misfits []error
 	for i, m := range b.mappings {
-		relation, err := b.inspect(ctx, m.Table)
-		if err != nil && !errors.As(err, new(store.Refusal)) {
-			return fmt.Errorf("reading the schema: %w", err)
-		}
-		var bound *binding
-		if err == nil {
-			bound, err = bind(m, b.patterns[i], relation, bindings)
+		bound, err := b.bindOne(ctx, m, b.patterns[i], bindings)
+		if errors.As(err, new(schemaError)) {
+			return err
 		}
 		if err != nil {
 			misfits = append(misfits, &MappingError{Pattern: m.Pattern, DB: m.DB, Err: err})
@@ -119,24 +124,50 @@ func (b *Backend) Bind(ctx context.Context) error {
 	if len(misfits) > 0 {
 		return errors.Join(misfits...)
 	}
-	b.warnOfSharing(bindings)
+	b.feed.follow(bindings)
 	b.bindings.Store(&bindings)
 	return nil
 }
 
-func (b *Backend) inspect(ctx context.Context, name string) (*store.Relation, error) {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	return b.db.Inspect(ctx, name)
-}
+// schemaError is a failure to ask, which says nothing about the mapping.
+type schemaError struct{ error }
 
-func (b *Backend) warnOfSharing(bindings []*binding) {
-	for _, writer := range bindings {
-		for _, reader := range bindings {
-			if !writer.ReadThrough && writer.table != reader.table && writer.claim.Table == reader.claim.Table {
-				b.log.Warn("two mappings name one table by different columns, so a write through one is an outside write to the other",
-					"written", writer.Pattern, "stale_until_ttl", reader.Pattern)
-			}
+func (e schemaError) Unwrap() error { return e.error }
+
+func (b *Backend) bindOne(ctx context.Context, m Mapping, pattern *keypattern.Pattern, earlier []*binding) (*binding, error) {
+	inspect, name := b.db.Inspect, m.Table
+	if m.Query != "" {
+		inspect, name = b.db.InspectQuery, m.Query
+	}
+	relation, err := describe(ctx, inspect, name)
+	if err != nil {
+		return nil, err
+	}
+	bound, err := bind(m, pattern, relation, earlier)
+	if err != nil {
+		return nil, err
+	}
+	if relation.IsTable {
+		bound.sources = append(bound.sources, newSource(bound, relation, bound.view.Keys))
+	}
+	for _, dependency := range m.DependsOn {
+		table, err := describe(ctx, b.db.Inspect, dependency.Table)
+		if err == nil {
+			err = bound.dependOn(table, dependency.Key)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("depends_on: %w", err)
 		}
 	}
+	return bound, nil
+}
+
+func describe(ctx context.Context, inspect func(context.Context, string) (*store.Relation, error), name string) (*store.Relation, error) {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	relation, err := inspect(ctx, name)
+	if err != nil && !errors.As(err, new(store.Refusal)) {
+		err = schemaError{fmt.Errorf("reading the schema: %w", err)}
+	}
+	return relation, err
 }

@@ -46,9 +46,8 @@ type row struct {
 	stuck  bool // locked by others or slow: no write of this batch may touch it
 }
 
-func (b *Backend) newBatch(ctx context.Context, writes []*Write, patient bool) *batch {
+func (b *Backend) newBatch(ctx context.Context, trust *Trust, writes []*Write, patient bool) *batch {
 	work := &batch{rows: map[rowID]*row{}, traits: map[*table]store.Traits{}, patient: patient}
-	trust := b.Trust()
 	jobs := make(map[*Write]*job, len(writes))
 	for _, write := range writes {
 		j := &job{Write: write, after: jobs[write.After], solo: write.Rereads}

@@ -3,6 +3,7 @@ package backend
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,7 @@ type binding struct {
 	claim   cache.Claim
 	keyAt   []int // for each placeholder, its place among the table's key columns
 	inTable []int // for each column, its place in the table's view
+	sources []source
 }
 
 // table is a relation under one set of key columns. Its mappings share each row's lock.
@@ -79,6 +81,9 @@ func bind(m Mapping, pattern *keypattern.Pattern, relation *store.Relation, earl
 		b.keyAt = append(b.keyAt, slices.Index(keys, id))
 		b.claim.IDs = append(b.claim.IDs, id.IDType)
 	}
+	if relation.IsQuery {
+		b.claim.Table = fmt.Sprintf("query %016x", xxhash.Sum64String(relation.Name))
+	}
 	b.claim.Fingerprint = fingerprint(m, relation, slices.Concat(ids, columns))
 	return b, nil
 }
@@ -88,6 +93,12 @@ func fingerprint(m Mapping, relation *store.Relation, columns []store.Column) st
 	parts := slices.Concat([]string{strconv.Itoa(m.DB), m.Pattern, relation.Name, strconv.FormatBool(m.Hash)}, m.Columns)
 	for _, column := range columns {
 		parts = append(parts, column.Name, column.Type)
+	}
+	for _, dependency := range m.DependsOn {
+		parts = append(parts, dependency.Table)
+		for _, placeholder := range slices.Sorted(maps.Keys(dependency.Key)) {
+			parts = append(parts, placeholder, dependency.Key[placeholder])
+		}
 	}
 	return fmt.Sprintf("%016x", xxhash.Sum64String(strings.Join(parts, store.Separator)))
 }
@@ -121,7 +132,7 @@ func checkMapping(m Mapping, relation *store.Relation, ids, columns []store.Colu
 	case m.ReadThrough:
 		return nil
 	case !relation.IsTable:
-		return fmt.Errorf("%s is not a table, so its rows cannot be locked and written; use mode: read-through", relation.Name)
+		return fmt.Errorf("%s is not a table, so its rows cannot be locked and written; use mode: read-through", relation)
 	case !m.Hash && (columns[0].Generated || slices.Contains(ids, columns[0])):
 		return fmt.Errorf("column %q is a key or generated column, which is never written; use mode: read-through", columns[0].Name)
 	}

@@ -32,7 +32,9 @@ func (b *Backend) concerned(marker *cache.Marker) map[*Mapping]bool {
 	concerned := map[*Mapping]bool{}
 	for _, of := range *b.bindings.Load() {
 		if marker.Format != cache.Format || marker.Database != database ||
-			slices.ContainsFunc(changed, func(c cache.Claim) bool { return c.Table == of.claim.Table }) {
+			slices.ContainsFunc(changed, func(c cache.Claim) bool {
+				return c.Table == of.claim.Table || slices.Contains(c.Depends, of.claim.Table)
+			}) {
 			concerned[&of.Mapping] = true
 		}
 	}
@@ -61,29 +63,65 @@ func (m *matcher) matches(db int, name []byte) bool {
 	return ok
 }
 
-// scan passes on, a page at a time, the matching keys that have a value or a guard in Redis.
-func (b *Backend) scan(ctx context.Context, wanted []matcher, visit func([]cache.Entry) error) error {
-	var dbs []int
+// scanner walks Redis for the matching keys that have a value or a guard.
+type scanner struct {
+	cache  *cache.Cache
+	wanted []matcher
+	dbs    []int // those not finished
+	cursor string
+}
+
+func (b *Backend) newScanner(wanted []matcher) *scanner {
+	s := &scanner{cache: b.cache, wanted: wanted, cursor: cache.Start}
 	for _, m := range wanted {
-		dbs = append(dbs, m.DB)
+		if !slices.Contains(s.dbs, m.DB) {
+			s.dbs = append(s.dbs, m.DB)
+		}
 	}
-	slices.Sort(dbs)
-	for _, db := range slices.Compact(dbs) {
-		err := b.cache.Scan(ctx, db, func(names []string) error {
-			var entries []cache.Entry
-			for _, name := range names {
-				if key, ok := cache.Guarded(name); ok {
-					name = key
-				}
-				if slices.ContainsFunc(wanted, func(m matcher) bool { return m.matches(db, []byte(name)) }) {
-					entries = append(entries, cache.Entry{DB: db, Key: name})
-				}
-			}
-			return visit(entries)
-		})
+	return s
+}
+
+func (s *scanner) done() bool { return len(s.dbs) == 0 }
+
+func (s *scanner) next(ctx context.Context) ([]cache.Entry, error) {
+	db := s.dbs[0]
+	names, cursor, err := s.cache.Page(ctx, db, s.cursor)
+	if err != nil {
+		return nil, err
+	}
+	if s.cursor = cursor; cursor == cache.Start {
+		s.dbs = s.dbs[1:]
+	}
+	var entries []cache.Entry
+	for _, name := range names {
+		if key, ok := cache.Guarded(name); ok {
+			name = key
+		}
+		if slices.ContainsFunc(s.wanted, func(m matcher) bool { return m.matches(db, []byte(name)) }) {
+			entries = append(entries, cache.Entry{DB: db, Key: name})
+		}
+	}
+	return entries, nil
+}
+
+// scan passes on all the matching keys, a page at a time.
+func (b *Backend) scan(ctx context.Context, wanted []matcher, visit func([]cache.Entry) error) error {
+	for s := b.newScanner(wanted); !s.done(); {
+		entries, err := s.next(ctx)
+		if err == nil {
+			err = visit(entries)
+		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func matchersOf(bindings []*binding) []matcher {
+	all := make([]matcher, len(bindings))
+	for i, of := range bindings {
+		all[i] = matcher{of.claim, of.pattern}
+	}
+	return all
 }

@@ -117,12 +117,9 @@ func (k *keeper) claim(ctx context.Context, found, own *cache.Marker) error {
 
 // compareUnknown protects values that the app may have put there itself, ahead of the database.
 func (k *keeper) compareUnknown(ctx context.Context, found *cache.Marker) error {
-	known := slices.Concat(found.Mappings, found.Sweep)
-	unknown := slices.DeleteFunc(slices.Clone(*k.bindings.Load()), func(b *binding) bool {
-		return slices.ContainsFunc(known, func(c cache.Claim) bool { return c.DB == b.DB && c.Pattern == b.Pattern })
-	})
+	unknown := slices.DeleteFunc(slices.Clone(*k.bindings.Load()), func(b *binding) bool { return b.knownTo(found) })
 	differences := &DifferenceError{}
-	err := k.compare(ctx, unknown, func(_ int, found []Difference) error {
+	err := k.compare(ctx, unknown, nil, func(_ int, found []Difference) error {
 		differences.add(found)
 		return nil
 	})

@@ -21,7 +21,10 @@ const (
 // *DifferenceError, or on a standby.
 func (b *Backend) Run(ctx context.Context) error {
 	defer b.settled()
+	b.cache.Announce()
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { b.feed.run(ctx); return nil })
+	group.Go(func() error { b.sample(ctx); return nil })
 	group.Go(func() error { return b.watchDatabase(ctx) })
 	group.Go(func() error { return b.watchCache(ctx) })
 	return group.Wait()
@@ -60,13 +63,18 @@ func (b *Backend) checkDatabase(ctx context.Context) error {
 	ask, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
 	before, _ := b.seen()
+	asked := time.Now()
 	identity, err := b.db.Identity(ask)
 	if err == nil || errors.Is(err, store.ErrStandby) {
 		// Behind a pooler, the database can change under a connection that stays open.
 		b.polledDatabase(before, identity)
 	}
-	if err != nil || b.bindings.Load() != nil {
+	if err != nil {
 		return err
+	}
+	if b.bindings.Load() != nil {
+		b.feed.checkLag(asked)
+		return nil
 	}
 	defer b.nudge()
 	return b.Bind(ctx)
@@ -87,8 +95,6 @@ func (b *Backend) watchCache(ctx context.Context) error {
 			next := *b.Trust()
 			next.doubt, next.down = err, true
 			b.publish(next, 0)
-			b.settled()
-		case b.Trust().started:
 			b.settled()
 		}
 		select {

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -24,6 +25,7 @@ var (
 // a reply from Redis is good if one Trust covered its keys before it was asked for and after it came.
 type Trust struct {
 	doubt      error // why nothing is served from the cache; nil while it is trusted
+	lag        error // likewise, while outside writes are not being applied in time
 	since      time.Time
 	epoch      string
 	down       bool              // Redis cannot take a delete
@@ -37,7 +39,7 @@ type Trust struct {
 func (b *Backend) Trust() *Trust { return b.trust.Load() }
 
 // Covers reports whether the mapping's keys may be read from Redis.
-func (t *Trust) Covers(m *Mapping) bool { return t.doubt == nil && !t.superseded[m] }
+func (t *Trust) Covers(m *Mapping) bool { return t.doubt == nil && t.lag == nil && !t.superseded[m] }
 
 func (t *Trust) allowsWrite(of *binding) error {
 	switch {
@@ -58,7 +60,7 @@ func (b *Backend) Ready() error {
 	if trust.doubt == nil && (len(trust.superseded) > 0 || len(trust.foreign) > 0) {
 		return errSuperseded
 	}
-	return trust.doubt
+	return cmp.Or(trust.doubt, trust.lag)
 }
 
 // identities are the servers as last seen, by any connection.
@@ -152,10 +154,28 @@ func (b *Backend) publish(next Trust, changes int) {
 		return
 	}
 	old := b.Trust()
+	next.lag = old.lag
 	if (old.doubt == nil) != (next.doubt == nil) || old.doubt != nil && old.doubt.Error() != next.doubt.Error() ||
 		old.epoch != next.epoch || old.down != next.down || old.started != next.started || !maps.Equal(old.superseded, next.superseded) {
 		b.replace(&next)
 	}
+}
+
+// setLag says why the change feed is behind, or with nil that it has caught up.
+func (b *Backend) setLag(lag error) {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	next := *b.Trust()
+	if errors.Is(lag, next.lag) || lag != nil && next.lag != nil && lag.Error() == next.lag.Error() {
+		return
+	}
+	if lag != nil && next.doubt == nil {
+		b.log.Warn("reading from the database", "reason", lag)
+	} else if next.doubt == nil && !errors.Is(next.lag, errBacklog) {
+		b.log.Info("serving from the cache")
+	}
+	next.lag = lag
+	b.replace(&next)
 }
 
 func (b *Backend) replace(next *Trust) {

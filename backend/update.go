@@ -39,7 +39,7 @@ type Write struct {
 //
 // Nothing is owed after COMMIT, so a crash at any step leaves nothing to repair.
 func (b *Backend) Update(ctx context.Context, writes []*Write, patient bool) {
-	work := b.newBatch(ctx, writes, patient)
+	work := b.newBatch(ctx, b.Trust(), writes, patient)
 	if len(work.pending) == 0 {
 		return
 	}

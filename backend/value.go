@@ -8,9 +8,11 @@ import (
 
 // Mapping ties the keys of one pattern to the rows of one table.
 type Mapping struct {
-	Pattern     string   // such as "stock:{id}"; each placeholder names a column
-	DB          int      // the Redis database
-	Table       string   // optionally with its schema
+	Pattern     string // such as "stock:{id}"; each placeholder names a column
+	DB          int    // the Redis database
+	Table       string // optionally with its schema
+	Query       string // a SELECT in Table's place; it must be ReadThrough
+	DependsOn   []Dependency
 	Columns     []string // the value's column, or a hash's fields
 	Hash        bool
 	ReadThrough bool          // writes only invalidate
@@ -18,6 +20,14 @@ type Mapping struct {
 	Delete      bool          // DEL deletes the row
 	TTL         time.Duration // of a cached value
 	MissingTTL  time.Duration // of a cached absence; zero caches none
+}
+
+// Dependency is a table whose changes invalidate a mapping on a query or a view.
+type Dependency struct {
+	Table string
+	// Key gives, for each placeholder, the table's column that holds it. If it is empty, any change
+	// invalidates all of the mapping's keys.
+	Key map[string]string
 }
 
 // Value holds a row's columns as text, in the order of Mapping.Columns. It is nil if there is no row.

@@ -39,7 +39,9 @@ func word(arg []byte) string {
 }
 
 // answersOffline lists the commands that a client needs to get as far as a mapped read.
-func answersOffline(name string) bool { return name == "ping" || name == "select" || name == "client" }
+func answersOffline(name string) bool {
+	return name == "ping" || name == "select" || name == "client" || name == "info"
+}
 
 // special returns the handler of a command that the proxy must follow or guard.
 func special(name string) func(*session, request) {
@@ -48,6 +50,8 @@ func special(name string) func(*session, request) {
 		return (*session).selectDB
 	case "client":
 		return (*session).clientCommand
+	case "info":
+		return (*session).info
 	case "ping":
 		return (*session).ping
 	case "multi":
@@ -78,7 +82,7 @@ func special(name string) func(*session, request) {
 // later Redis, might not, and gets a private connection.
 func stateless(name string) bool {
 	switch name {
-	case "echo", "time", "info", "dbsize", "publish", "spublish", "pubsub", "flushall", "flushdb", "command", "unwatch",
+	case "echo", "time", "dbsize", "publish", "spublish", "pubsub", "flushall", "flushdb", "command", "unwatch",
 		"slowlog", "latency", "memory", "object", "xinfo", "xgroup", "lastsave", "save", "bgsave", "bgrewriteaof", "role",
 		"cluster", "module", "lolwut":
 		return true
@@ -100,6 +104,8 @@ func (s *session) dispatch(cmd redcon.Command) {
 		s.hello(r)
 	case "reset":
 		s.reset(r)
+	case "lockstep":
+		s.ownCommand(r)
 	case "quit":
 		s.reply().Status("OK")
 		s.quit()

@@ -63,8 +63,8 @@ func New(fence Fence, o Options) *Queue {
 	o.WriteTimeout, o.Logger = cmp.Or(o.WriteTimeout, 900*time.Millisecond), cmp.Or(o.Logger, slog.Default())
 	q := &Queue{
 		fence: fence, options: o, stop: make(chan struct{}), evictSlots: make(chan struct{}, evictors),
-		// A shard may need two connections, and the backend's checks one.
-		sideSlots: make(chan struct{}, max(o.Pool-2*o.Shards-directReaders-1, 1)),
+		// A shard may need two connections, and the backend's own work two.
+		sideSlots: make(chan struct{}, max(o.Pool-2*o.Shards-directReaders-2, 1)),
 	}
 	q.direct = &direct{queue: q, wake: make(chan struct{}, 1)}
 	for range directReaders {

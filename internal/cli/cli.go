@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -29,12 +30,19 @@ func Main(demoConfig []byte) int {
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 		PersistentPreRun:  func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
 	}
-	root.AddCommand(serveCommand(), demoCommand(demoConfig))
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "lockstep:", err)
+	root.AddCommand(serveCommand(), demoCommand(demoConfig), triggersCommand(), auditCommand())
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errDifferences):
 		return 1
 	}
-	return 0
+	fmt.Fprintln(os.Stderr, "lockstep:", err)
+	if cmd.Name() == "audit" {
+		return 2
+	}
+	return 1
 }
 
 func configFlag(cmd *cobra.Command) *string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lockstep/backend"
 	"lockstep/internal/config"
 	"lockstep/internal/demo"
 	"lockstep/internal/service"
@@ -40,6 +41,13 @@ func demoCommand(builtIn []byte) *cobra.Command {
 		}
 		if err := demo.Prepare(cmd.Context(), path); err != nil {
 			return err
+		}
+		statements, err := generate(cmd.Context(), c, installSQL)
+		if err == nil {
+			err = backend.Execute(cmd.Context(), c.Database.URL, statements)
+		}
+		if err != nil {
+			return service.Locate(err, cmp.Or(*file, "config.yaml"), c)
 		}
 		err = service.Serve(cmd.Context(), c, slog.Default(), func(address net.Addr) {
 			_, port, _ := net.SplitHostPort(address.String())

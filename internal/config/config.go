@@ -21,6 +21,8 @@ type Config struct {
 	Queue           Queue
 	Limits          Limits
 	Scripts         Scripts
+	Changes         Changes
+	AuditInterval   time.Duration // between the samples of the background audit; 0 takes none
 	Mappings        []Mapping
 }
 
@@ -78,6 +80,8 @@ const (
 type Mapping struct {
 	Key        string // accepted by keypattern.Parse
 	Table      string
+	Query      string // in Table's place
+	DependsOn  []Dependency
 	Value      string   // the column of a string key; "" for a hash
 	Fields     []string // the columns of a hash key; nil for a string
 	Mode       Mode
@@ -87,4 +91,17 @@ type Mapping struct {
 	Delete     bool
 	DB         int
 	Line       int // where the mapping starts in the file
+}
+
+// Dependency is a table whose changes invalidate a mapping on a query or a view.
+type Dependency struct {
+	Table string
+	Key   map[string]string // the table's column for each placeholder; nil if any change invalidates every key
+}
+
+// Changes says how writes made around the proxy are followed.
+type Changes struct {
+	Table  string
+	Poll   time.Duration
+	MaxLag time.Duration
 }

@@ -33,7 +33,6 @@ func readMapping(s section) (Mapping, *keypattern.Pattern) {
 	mode := s.require("mode", "add write-through (the proxy writes the rows) or read-through (the app does)")
 	m := Mapping{
 		Key:        key.text(),
-		Table:      s.require("table", "add the name of the table that holds the rows").text(),
 		Value:      s.get("value").text(),
 		Fields:     readFields(s.get("fields")),
 		Mode:       Mode(mode.oneOf(string(WriteThrough), string(ReadThrough))),
@@ -45,6 +44,7 @@ func readMapping(s section) (Mapping, *keypattern.Pattern) {
 		Line:       s.line,
 	}
 	pattern := parsePattern(key, m.Key)
+	readSource(s, &m, pattern)
 
 	switch value, fields := s.get("value"), s.get("fields"); {
 	case value.isSet() && fields.isSet():

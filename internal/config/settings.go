@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"net"
@@ -29,6 +30,8 @@ func readConfig(root section) *Config {
 		Queue:           readQueue(root.get("queue").section()),
 		Limits:          readLimits(root.get("limits").section()),
 		Scripts:         readScripts(root.get("scripts").section()),
+		Changes:         readChanges(root.get("changes").section()),
+		AuditInterval:   root.get("audit").section().get("interval").durationOrZero(5 * time.Second),
 		Mappings:        readMappings(root.get("mappings")),
 	}
 	admin := root.get("admin")
@@ -143,6 +146,14 @@ func readQueue(s section) Queue {
 		timeout.reject(fmt.Sprintf("leaves no time to read the database after read_wait; write more than %s", q.ReadWait))
 	}
 	return q
+}
+
+func readChanges(s section) Changes {
+	return Changes{
+		Table:  cmp.Or(s.get("table").text(), "lockstep_changes"),
+		Poll:   s.get("poll").duration(20 * time.Millisecond),
+		MaxLag: s.get("max_lag").duration(time.Second),
+	}
 }
 
 func readLimits(s section) Limits {

@@ -59,7 +59,7 @@ func checkUsableOrExplained(t *testing.T, text string) {
 	require.NotContains(t, []string{c.Listen, c.Cache.URL, c.Database.URL}, "", text)
 	require.Greater(t, c.Queue.ReadTimeout, c.Queue.ReadWait, text)
 	for _, m := range c.Mappings {
-		require.NotContains(t, []string{m.Key, m.Table, string(m.Mode)}, "", text)
+		require.NotContains(t, []string{m.Key, m.Table + m.Query, string(m.Mode)}, "", text)
 		require.NotEqual(t, m.Value == "", m.Fields == nil, text)
 		require.Positive(t, m.TTL, text)
 	}

@@ -36,14 +36,20 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 		return nil, err
 	}
 	s.trackConnections(c.Cache.Timeout)
-	options := backend.Options{Redis: s.Redis, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log}
+	options := backend.Options{
+		Redis: s.Redis, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log,
+		ChangeTable: c.Changes.Table, ChangePoll: c.Changes.Poll, MaxChangeLag: c.Changes.MaxLag, AuditInterval: c.AuditInterval,
+	}
 	for _, m := range c.Mappings {
 		mapping := backend.Mapping{
-			Pattern: m.Key, DB: m.DB, Table: m.Table, Columns: m.Fields, Hash: m.Value == "",
+			Pattern: m.Key, DB: m.DB, Table: m.Table, Query: m.Query, Columns: m.Fields, Hash: m.Value == "",
 			ReadThrough: m.Mode == config.ReadThrough, Create: m.Create, Delete: m.Delete, TTL: m.TTL, MissingTTL: m.MissingTTL,
 		}
 		if !mapping.Hash {
 			mapping.Columns = []string{m.Value}
+		}
+		for _, dependency := range m.DependsOn {
+			mapping.DependsOn = append(mapping.DependsOn, backend.Dependency(dependency))
 		}
 		options.Mappings = append(options.Mappings, mapping)
 	}

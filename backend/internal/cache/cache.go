@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,6 +25,7 @@ const maxEntries = 1024
 type Cache struct {
 	client  *redis.Client
 	timeout time.Duration
+	serving atomic.Bool
 }
 
 // Entry names a mapped key.
@@ -34,14 +37,31 @@ type Entry struct {
 
 // Open connects lazily. It calls seen with the identity that each new connection finds, before using it.
 func Open(options redis.Options, timeout time.Duration, seen func(identity string)) *Cache {
+	c := &Cache{timeout: timeout}
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
+		if c.serving.Load() {
+			_ = conn.ClientSetName(ctx, servingName).Err()
+		}
 		identity, err := parseIdentity(conn.Info(ctx, "server", "replication"))
 		if err == nil {
 			seen(identity)
 		}
 		return err
 	}
-	return &Cache{client: redisconn.New(options, timeout), timeout: timeout}
+	c.client = redisconn.New(options, timeout)
+	return c
+}
+
+// servingName is how a proxy's own connections show in CLIENT LIST.
+const servingName = "lockstep-proxy"
+
+// Announce makes the connections opened from now on count for Served.
+func (c *Cache) Announce() { c.serving.Store(true) }
+
+// Served reports whether any proxy is using this Redis.
+func (c *Cache) Served(ctx context.Context) (bool, error) {
+	clients, err := c.client.ClientList(ctx).Result()
+	return strings.Contains(clients, " name="+servingName+" "), err
 }
 
 // Close ends the connections.

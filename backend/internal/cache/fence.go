@@ -25,16 +25,18 @@ const leaseTTL = 30 * time.Second
 
 // Content is a key's state, with a string's value or a hash's fields and values in turn.
 type Content struct {
-	State State
-	Data  []string
-	Lease string // the token to fill with; empty if none was granted
+	State  State
+	Data   []string
+	Lease  string // the token to fill with; empty if none was granted
+	Expiry string // from Peek only; with the TTL's jitter, it tells one fill from the next
 }
 
 // Cached reports whether the content answers a read.
 func (c Content) Cached() bool { return c.State == Present || c.State == NoRow || c.State == NullRow }
 
 // The reply has, for each entry: state, lease, the length of the data, the data.
-// With no token the script only looks. At maxmemory the lease is refused, which is no error.
+// With no token the script only looks, and gives the expiry in the lease's place.
+// At maxmemory the lease is refused, which is no error.
 var lookScript = script(`
 local epoch, token, ttl = ARGV[1], ARGV[2], ARGV[3]
 if token ~= '' and redis.pcall('hget', KEYS[1], 'epoch') ~= epoch then return {} end
@@ -60,6 +62,10 @@ for i = 2, #KEYS, 2 do
 			end
 		end
 	end
+	if token == '' then
+		local expiry = redis.pcall('pexpiretime', KEYS[state == 'value' and i or i + 1])
+		if type(expiry) == 'number' then lease = string.format('%.0f', expiry) end
+	end
 	out[n + 1], out[n + 2], out[n + 3] = state, lease, tostring(#data)
 	n = n + 3
 	for j = 1, #data do out[n + j] = data[j] end
@@ -74,7 +80,11 @@ func (c *Cache) Lease(ctx context.Context, epoch string, entries []Entry) ([]Con
 
 // Peek returns what is cached for each entry, and changes nothing.
 func (c *Cache) Peek(ctx context.Context, entries []Entry) ([]Content, error) {
-	return c.look(ctx, "", "", entries)
+	contents, err := c.look(ctx, "", "", entries)
+	for i := range contents {
+		contents[i].Expiry, contents[i].Lease = contents[i].Lease, ""
+	}
+	return contents, err
 }
 
 // Atomic reports whether so many entries are looked up at one moment.

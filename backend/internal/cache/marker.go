@@ -37,6 +37,7 @@ type Claim struct {
 	Pattern     string            `json:"pattern"`
 	IDs         []keypattern.Type `json:"ids"`
 	Table       string            `json:"table"`
+	Depends     []string          `json:"depends,omitempty"` // other tables whose changes invalidate it
 	Fingerprint string            `json:"fingerprint"`
 }
 

@@ -71,7 +71,7 @@ func (p *postgres) Read(ctx context.Context, probe []int64, rows []*Row) (map[in
 		held = map[int64]bool{}
 		sets := groupRows(rows)
 		var q strings.Builder
-		q.WriteString(begin(ctx, true))
+		q.WriteString(begin(ctx, true) + "SET TRANSACTION READ ONLY;")
 		for chunk := range slices.Chunk(probe, MaxLocks) {
 			// Rolling back frees the locks at once, so a slow read holds up no writer.
 			fmt.Fprintf(&q, `SAVEPOINT probe; SELECT '%s', id::text FROM unnest(%s) id WHERE NOT pg_try_advisory_xact_lock_shared(id); ROLLBACK TO probe;`,

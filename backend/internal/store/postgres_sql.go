@@ -94,10 +94,14 @@ func (s *rowSet) idArrays() []string {
 func (s *rowSet) condition() string {
 	arrays := s.idArrays()
 	keys := each(s.view.Keys, func(_ int, c Column) string { return "t." + c.quoted() })
-	if len(keys) == 1 {
-		return keys[0] + " = ANY(" + arrays[0] + ")"
+	var tests []string
+	if len(keys) > 1 {
+		tests = append(tests, "("+commas(keys)+") IN (SELECT * FROM unnest("+commas(arrays)+"))")
 	}
-	return "(" + commas(keys) + ") IN (SELECT * FROM unnest(" + commas(arrays) + "))"
+	if len(keys) == 1 || !s.view.Relation.IsTable { // Only this form is pushed down into a GROUP BY.
+		tests = append(tests, each(s.view.Keys, func(i int, _ Column) string { return keys[i] + " = ANY(" + arrays[i] + ")" })...)
+	}
+	return strings.Join(tests, " AND ")
 }
 
 func (s *rowSet) query(n, width int) string {
@@ -150,6 +154,11 @@ func writeStatements(changes []Change) (rowSets, string, error) {
 		if err != nil {
 			return nil, "", err
 		}
+		fenced := ""
+		if view := sets[n].view; view.FencedFrom != "" {
+			fenced = view.watch().Trigger(view.FencedFrom)
+		}
+		q.WriteString("SET LOCAL " + fencedSetting + " = '" + fenced + "';")
 		q.WriteString(sets[n].write(group[0], values) + " RETURNING " + sets[n].outputs(n, 0) + ";")
 	}
 	return sets, q.String(), nil

@@ -14,6 +14,7 @@ import (
 type Relation struct {
 	Name     string // qualified and quoted, so the same under any search path
 	IsTable  bool
+	IsQuery  bool // Name is then a SELECT in parentheses
 	Unlogged bool
 	Columns  []Column
 	Unique   [][]string // sets of columns that identify a row
@@ -34,7 +35,12 @@ type View struct {
 	Relation *Relation
 	Keys     []Column
 	Columns  []Column
+	// FencedFrom is the change table that need not hear of writes through this view, as the fence
+	// invalidates every key that would follow from them.
+	FencedFrom string
 }
+
+func (v *View) watch() Watch { return Watch{v.Relation, v.Keys} }
 
 // Column finds a column by its exact name or, failing that, as SQL would fold it.
 func (r *Relation) Column(name string) (Column, error) {
@@ -44,9 +50,16 @@ func (r *Relation) Column(name string) (Column, error) {
 		i = slices.Index(names, strings.ToLower(name))
 	}
 	if i < 0 {
-		return Column{}, fmt.Errorf("%s has no column %q; its columns are %s", r.Name, name, strings.Join(names, ", "))
+		return Column{}, fmt.Errorf("%s has no column %q; its columns are %s", r, name, strings.Join(names, ", "))
 	}
 	return r.Columns[i], nil
+}
+
+func (r *Relation) String() string {
+	if r.IsQuery {
+		return "the query"
+	}
+	return r.Name
 }
 
 // Identifies reports whether a unique index makes the columns name at most one row.

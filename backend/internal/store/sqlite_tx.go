@@ -73,6 +73,7 @@ func (tx *sqliteTx) Write(changes []Change) error {
 	}
 	for _, change := range changes {
 		statement, args := sqliteWrite(change)
+		unrecord := tx.unrecord(change.Row)
 		result, err := tx.conn.ExecContext(tx.ctx, statement, args...)
 		if err != nil {
 			return classifySQLite(err)
@@ -80,6 +81,7 @@ func (tx *sqliteTx) Write(changes []Change) error {
 		if n, _ := result.RowsAffected(); n == 0 {
 			return errUntouched
 		}
+		unrecord()
 	}
 	return tx.checkDeferred()
 }

@@ -39,6 +39,12 @@ type DB interface {
 	Identity(ctx context.Context) (string, error)
 	// Inspect describes a table or view, named as a user would name it.
 	Inspect(ctx context.Context, name string) (*Relation, error)
+	// InspectQuery describes a SELECT, to be read like a view.
+	InspectQuery(ctx context.Context, query string) (*Relation, error)
+	// Changes returns the change table of that name, which need not exist.
+	Changes(name string) Changes
+	// Execute runs statements in one transaction. They may run twice if a connection is lost.
+	Execute(ctx context.Context, statements string) error
 	// Traits reports which shortcuts are safe on a relation now.
 	Traits(ctx context.Context, relation *Relation) (Traits, error)
 	// Read probes the locks, and only then fills in the rows from one snapshot.

@@ -52,3 +52,13 @@ mappings:
     missing_ttl: 1s
     create: false
     db: 2
+  - key: "total:{id}"
+    query: SELECT 1 AS id, 2 AS total
+    value: total
+    mode: read-through
+    depends_on:
+      - {table: lines, key: {id: order_id}}
+      - table: rates
+
+changes: {table: ops.changes, poll: 5ms, max_lag: 3s}
+audit: {interval: 0}

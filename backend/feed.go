@@ -1,0 +1,256 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"lockstep/backend/internal/cache"
+	"lockstep/backend/internal/store"
+)
+
+const (
+	// feedPage bounds the memory, and the hold on Redis, of a large outside write.
+	feedPage = 2000
+	// triggerCheck is how soon triggers that were installed or removed are noticed.
+	triggerCheck = 500 * time.Millisecond
+)
+
+var (
+	errBacklog    = errors.New("the outside writes made before the start have not been applied yet")
+	errBehind     = errors.New("outside writes are being applied later than changes.max_lag")
+	errNoTriggers = Unsupported.Because("outside writes are not being recorded; run `lockstep triggers install`")
+)
+
+// feed applies the writes made around the proxy. Every proxy runs it, and none leads: an entry is
+// removed only after its keys were invalidated, so at worst that is done twice.
+type feed struct {
+	*Backend
+	name         string
+	table        store.Changes
+	poll, maxLag time.Duration
+	sources      map[string][]source // by target
+	watches      []store.Watch
+	hurry        chan struct{}
+
+	checked   time.Time // only run uses these three
+	following bool
+	coverage  string
+
+	mu       sync.Mutex
+	caughtUp time.Time // every change committed before then has been applied
+	failure  error
+	next     *pass
+}
+
+// pass is one reading of the change table to its end.
+type pass struct {
+	done chan struct{}
+	err  error
+}
+
+func newFeed(b *Backend, o Options) *feed {
+	name := cmp.Or(o.ChangeTable, "lockstep_changes")
+	return &feed{
+		Backend: b, name: name, table: b.db.Changes(name), hurry: make(chan struct{}, 1),
+		poll: cmp.Or(o.ChangePoll, 20*time.Millisecond), maxLag: cmp.Or(o.MaxChangeLag, time.Second),
+	}
+}
+
+// follow learns the mappings' sources, before the mappings are in use.
+func (f *feed) follow(bindings []*binding) {
+	f.sources, f.watches = map[string][]source{}, nil
+	for _, of := range bindings {
+		for _, s := range of.sources {
+			target := s.watch.Target()
+			if f.sources[target] == nil {
+				f.watches = append(f.watches, s.watch)
+			}
+			f.sources[target] = append(f.sources[target], s)
+		}
+	}
+	for _, of := range bindings {
+		own := store.Watch{Relation: of.view.Relation, Columns: of.view.Keys}
+		if !slices.ContainsFunc(f.sources[own.Target()], func(s source) bool { return s.of.table != of.table || !slices.IsSorted(s.from) }) {
+			of.view.FencedFrom, of.table.view.FencedFrom = f.name, f.name
+		}
+	}
+}
+
+// Sync returns once every outside write that was committed before the call has been applied.
+func (b *Backend) Sync(ctx context.Context) error {
+	f := b.feed
+	f.mu.Lock()
+	if f.next == nil {
+		f.next = &pass{done: make(chan struct{})}
+	}
+	next := f.next
+	f.mu.Unlock()
+	select {
+	case f.hurry <- struct{}{}:
+	default:
+	}
+	select {
+	case <-next.done:
+	case <-ctx.Done():
+		return unavailable("applying outside writes", ctx.Err())
+	}
+	if next.err != nil && !errors.Is(next.err, errNoTriggers) {
+		return unavailable("applying outside writes", next.err)
+	}
+	return next.err
+}
+
+func (f *feed) run(ctx context.Context) {
+	ticker := time.NewTicker(f.poll)
+	defer ticker.Stop()
+	for {
+		f.mu.Lock()
+		asked := f.next
+		f.next = nil
+		f.mu.Unlock()
+
+		trust := f.Trust()
+		err := trust.doubt
+		// The values found at the start may be the app's own, and are compared before any is dropped.
+		if trust.started && (!trust.down || !f.following) {
+			err = f.catchUp(ctx, asked != nil)
+			f.settled()
+		}
+		if asked != nil {
+			asked.err = err
+			close(asked.done)
+		}
+		var starting <-chan struct{}
+		if !trust.started {
+			starting = trust.replaced
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-f.hurry:
+		case <-starting:
+		}
+	}
+}
+
+func (f *feed) catchUp(ctx context.Context, asked bool) error {
+	began := time.Now()
+	var err error
+	if asked && f.coverage != "" || time.Since(f.checked) > triggerCheck {
+		err = f.checkTriggers(ctx)
+	}
+	if err == nil && f.following {
+		if err = f.drain(ctx); errors.As(err, new(store.Refusal)) {
+			f.checked = time.Time{}
+			err = fmt.Errorf("%w; the proxy's role needs SELECT and DELETE on %s", err, f.name)
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure = err; err != nil {
+		return err
+	}
+	if f.caughtUp = began; time.Since(began) <= f.maxLag+f.poll {
+		f.setLag(nil)
+	}
+	if !f.following {
+		return errNoTriggers
+	}
+	return nil
+}
+
+// checkLag takes a moment at which the database answered. One that is down takes no outside writes
+// that anyone could read, so it is no reason to stop serving hits.
+func (f *feed) checkLag(answered time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case answered.Sub(f.caughtUp) <= f.maxLag+f.poll:
+	case f.failure != nil:
+		f.setLag(fmt.Errorf("outside writes cannot be applied: %w", f.failure))
+	case !f.caughtUp.IsZero():
+		f.setLag(errBehind)
+	}
+}
+
+func (f *feed) drain(ctx context.Context) error {
+	for after := int64(0); ; {
+		asked := time.Now()
+		entries, err := f.read(ctx, after)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		f.checkLag(asked)
+		if err := f.invalidate(ctx, entries); err != nil {
+			return err
+		}
+		if err := f.remove(ctx, entries); err != nil || len(entries) < feedPage {
+			return err
+		}
+		after = entries[len(entries)-1].ID
+	}
+}
+
+func (f *feed) read(ctx context.Context, after int64) ([]store.Entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	return f.table.Read(ctx, after, feedPage)
+}
+
+func (f *feed) remove(ctx context.Context, entries []store.Entry) error {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	ids := make([]int64, len(entries))
+	for i, entry := range entries {
+		ids[i] = entry.ID
+	}
+	if err := f.table.Remove(ctx, ids); !errors.Is(err, store.ErrBusy) {
+		return err
+	}
+	return nil // Another proxy is removing them, or else the next pass will.
+}
+
+// invalidate fails where a proxy with other mappings may have keys that follow from these entries.
+func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
+	keys := map[cache.Entry]bool{}
+	var list []cache.Entry
+	var whole []*binding
+	for _, entry := range entries {
+		for _, s := range f.sources[entry.Target] {
+			ids, all, one := s.affected(entry)
+			if all && !slices.Contains(whole, s.of) {
+				whole = append(whole, s.of)
+			} else if one {
+				if key := s.of.entry(s.of.name(ids)); !keys[key] {
+					keys[key], list = true, append(list, key)
+				}
+			}
+		}
+	}
+	// A lease can turn into a value behind the first scan's back, but none outlives that scan.
+	for range 2 {
+		if err := f.scan(ctx, matchersOf(whole), func(found []cache.Entry) error {
+			_, err := f.cache.Invalidate(ctx, "", found)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	trust := f.Trust()
+	other, err := f.cache.Invalidate(ctx, trust.epoch, list)
+	if err == nil && len(list) == 0 {
+		_, other, err = f.cache.Observe(ctx)
+	}
+	database, _ := f.seen()
+	if err == nil && (len(trust.superseded)+len(trust.foreign) > 0 ||
+		other != nil && (other.Database != database || len(differing(other.Mappings, f.claims())) > 0)) {
+		return errSuperseded
+	}
+	return err
+}

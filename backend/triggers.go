@@ -1,0 +1,93 @@
+package backend
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"lockstep/backend/internal/store"
+)
+
+// InstallSQL returns the statements that make the database record outside writes to the mapped
+// tables. They belong in one transaction, and are harmless to repeat. It needs Bind.
+func (b *Backend) InstallSQL(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*databaseTimeout)
+	defer cancel()
+	return b.feed.table.InstallSQL(ctx, b.feed.watches)
+}
+
+// RemoveSQL returns the statements that undo InstallSQL, whatever the mappings were then.
+func (b *Backend) RemoveSQL(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*databaseTimeout)
+	defer cancel()
+	return b.feed.table.RemoveSQL(ctx)
+}
+
+// Execute runs what InstallSQL or RemoveSQL returned, on the database at url.
+func Execute(ctx context.Context, url, statements string) error {
+	db, err := store.Open(url, 1, func(string) {})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	ctx, cancel := context.WithTimeout(ctx, 10*databaseTimeout)
+	defer cancel()
+	return db.Execute(ctx, statements)
+}
+
+// checkTriggers also logs, once for each change, which mappings have only their ttl against outside writes.
+func (f *feed) checkTriggers(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	exists, missing, err := f.table.Triggers(ctx, f.watches)
+	if err != nil {
+		return err
+	}
+	var uncovered []string
+	for _, of := range *f.bindings.Load() {
+		if !exists || len(of.sources) == 0 || slices.ContainsFunc(of.sources, func(s source) bool {
+			return slices.ContainsFunc(missing, func(w store.Watch) bool { return w.Target() == s.watch.Target() })
+		}) {
+			uncovered = append(uncovered, of.Pattern)
+		}
+	}
+	coverage := strings.Join(uncovered, " ")
+	switch {
+	case coverage == f.coverage:
+	case coverage == "":
+		f.log.Info("following outside writes", "table", f.name)
+	default:
+		f.log.Info("outside writes show only after the ttl; run `lockstep triggers install`, and give views depends_on", "mappings", coverage)
+	}
+	f.checked, f.following, f.coverage = time.Now(), exists, coverage
+	return nil
+}
+
+// pending reports, for each key, whether a recorded change that would invalidate it is yet to be applied.
+func (f *feed) pending(ctx context.Context, keys []Key) ([]bool, error) {
+	exists, _, err := f.table.Triggers(ctx, nil)
+	var entries []store.Entry
+	if exists {
+		var ids []string
+		for _, key := range keys {
+			ids = append(ids, strings.Split(key.ids, store.Separator)...)
+		}
+		entries, err = f.table.Pending(ctx, ids)
+	}
+	whole, single := map[*binding]bool{}, map[Key]bool{}
+	for _, entry := range entries {
+		for _, s := range f.sources[entry.Target] {
+			if ids, all, one := s.affected(entry); one {
+				single[s.of.key(ids)] = true
+			} else if all {
+				whole[s.of] = true
+			}
+		}
+	}
+	pending := make([]bool, len(keys))
+	for i, key := range keys {
+		pending[i] = whole[key.of] || single[key]
+	}
+	return pending, err
+}

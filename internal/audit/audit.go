@@ -1,0 +1,103 @@
+// Package audit compares the cache with the database for an operator, and settles the differences.
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"lockstep/backend"
+)
+
+// Action is what is done about a difference.
+type Action string
+
+// The actions, in the words of a report.
+const (
+	Report Action = "reported"
+	Repair Action = "evicted"
+	Import Action = "imported"
+)
+
+// Options configures Run.
+type Options struct {
+	Action   Action
+	DryRun   bool
+	Found    func(Finding) error // called once for each key that differs
+	Progress func(checked int)   // called with each page's number of keys
+}
+
+// Finding is a difference, and why the action could not settle it.
+type Finding struct {
+	backend.Difference
+	Err error
+}
+
+// Summary counts keys.
+type Summary struct {
+	Checked   int
+	Different int
+	Unsettled int // those that still differ
+}
+
+// Run audits a backend whose mappings are bound.
+func Run(ctx context.Context, b *backend.Backend, o Options) (Summary, error) {
+	type name struct {
+		db  int
+		key string
+	}
+	var summary Summary
+	if err := checkNotServed(ctx, b, o); err != nil {
+		return summary, err
+	}
+	seen := map[name]bool{} // A scan may return a key twice.
+	err := b.Audit(ctx, func(checked int, page []backend.Difference) error {
+		summary.Checked += checked
+		o.Progress(checked)
+		var found []backend.Difference
+		for _, d := range page {
+			if n := (name{d.Key.Mapping().DB, d.Name}); !seen[n] {
+				seen[n], found = true, append(found, d)
+			}
+		}
+		outcomes, err := settle(ctx, b, o, found)
+		for i, outcome := range outcomes {
+			if summary.Different++; outcome != nil || o.Action == Report || o.DryRun {
+				summary.Unsettled++
+			}
+			err = errors.Join(err, o.Found(Finding{found[i], outcome}))
+		}
+		return err
+	})
+	return summary, err
+}
+
+func settle(ctx context.Context, b *backend.Backend, o Options, found []backend.Difference) ([]error, error) {
+	switch {
+	case len(found) == 0:
+	case o.Action == Import:
+		if err := checkNotServed(ctx, b, o); err != nil {
+			return nil, err
+		}
+		return b.Import(ctx, found, o.DryRun)
+	case o.Action == Repair && !o.DryRun:
+		if err := b.Repair(ctx, found); err != nil {
+			return nil, fmt.Errorf("evicting: %w", err)
+		}
+	}
+	return make([]error, len(found)), nil
+}
+
+func checkNotServed(ctx context.Context, b *backend.Backend, o Options) error {
+	if o.Action != Import {
+		return nil
+	}
+	served, err := b.Served(ctx)
+	if err != nil {
+		return fmt.Errorf("asking Redis whether a proxy is serving: %w", err)
+	}
+	if served {
+		return errors.New("a proxy is serving this Redis, so its values are only copies; stop every proxy before --import, or use --repair")
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"lockstep/internal/audit"
+	"lockstep/internal/config"
+	"lockstep/internal/service"
+)
+
+// errDifferences makes the exit code 1 once the report has said why.
+var errDifferences = errors.New("the cache differs from the database")
+
+type auditFlags struct{ json, repair, adopt, dryRun bool }
+
+func auditCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "Compare every cached mapped key with its row",
+		Long: "Compare every cached mapped key with its row. It is safe under live traffic.\n" +
+			"The exit code is 0 if no difference is left, 1 if one is, and 2 if the audit could not be done.",
+		Example: "  lockstep audit --config lockstep.yaml\n  lockstep audit --repair\n  lockstep audit --import --dry-run",
+		Args:    cobra.NoArgs,
+	}
+	file := configFlag(cmd)
+	var flags auditFlags
+	cmd.Flags().BoolVar(&flags.json, "json", false, "report as JSON")
+	cmd.Flags().BoolVar(&flags.repair, "repair", false, "evict the keys that differ: the database wins")
+	cmd.Flags().BoolVar(&flags.adopt, "import", false, "write the keys that differ into their rows: Redis wins; no proxy may be serving")
+	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "list what --repair or --import would do, and change nothing")
+	cmd.MarkFlagsMutuallyExclusive("repair", "import")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := config.Load(*file)
+		if err != nil {
+			return err
+		}
+		return service.Locate(runAudit(cmd, c, flags), *file, c)
+	}
+	return cmd
+}
+
+func runAudit(cmd *cobra.Command, c *config.Config, flags auditFlags) error {
+	if c.Cache.URL == config.Embedded {
+		return errors.New("the embedded cache lives inside its proxy, where the background audit checks it; see INFO lockstep")
+	}
+	stores, err := service.Open(c, slog.Default())
+	if err != nil {
+		return err
+	}
+	defer stores.Close()
+	if err := stores.Bind(cmd.Context()); err != nil {
+		return err
+	}
+
+	action := audit.Report
+	if flags.repair {
+		action = audit.Repair
+	} else if flags.adopt {
+		action = audit.Import
+	}
+	var reporter audit.Reporter = audit.Text{Out: cmd.OutOrStdout(), Action: action, DryRun: flags.dryRun}
+	if flags.json {
+		reporter = &audit.JSON{Out: cmd.OutOrStdout(), Action: action, DryRun: flags.dryRun}
+	}
+	// How many of Redis's keys are mapped is known only at the end.
+	bar := progressbar.NewOptions(-1,
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionSetDescription("Comparing"), progressbar.OptionShowCount(), progressbar.OptionShowIts(),
+		progressbar.OptionSetItsString("keys"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	summary, err := audit.Run(cmd.Context(), stores.Backend, audit.Options{
+		Action: action, DryRun: flags.dryRun,
+		Progress: func(checked int) { _ = bar.Add(checked) },
+		Found: func(f audit.Finding) error {
+			_ = bar.Clear()
+			return reporter.Finding(f)
+		},
+	})
+	_ = bar.Finish()
+	if err == nil {
+		err = reporter.Summary(summary)
+	}
+	if err == nil && summary.Unsettled > 0 {
+		return errDifferences
+	}
+	return err
+}
