@@ -52,6 +52,9 @@ database:
 
 # scripts:
 #   unmapped: []                # script SHA-1s or library names that touch no mapped key
+#   allow_mixed: false          # may a script on mapped keys write other keys too?
+#   timeout: 250ms              # of a script on mapped keys
+#   memory: 64MiB
 
 # The demo's table is products(id, name, price, stock).
 mappings:

@@ -29,6 +29,7 @@ type job struct {
 	rows  []*row
 	after *job
 	solo  bool // it needs statements of its own
+	apart bool // and one for each of its commands
 	ran   bool
 	wrote bool
 }
@@ -63,7 +64,8 @@ func (b *Backend) newBatch(ctx context.Context, trust *Trust, writes []*Write, p
 			if _, known := work.traits[t]; !known {
 				work.traits[t] = t.traits.get(ctx, b.db, t.view.Relation)
 			}
-			j.rows, j.solo = append(j.rows, work.row(key)), j.solo || needsSolo(key.of, work.traits[t])
+			j.rows, j.apart = append(j.rows, work.row(key)), j.apart || needsSolo(key.of, work.traits[t])
+			j.solo = j.solo || j.apart
 		}
 		work.jobs = append(work.jobs, j)
 	}
@@ -85,7 +87,7 @@ func admit(trust *Trust, write *Write, patient bool) error {
 			return err
 		}
 	}
-	if len(write.Keys) > BatchKeys && !patient {
+	if (write.Patient || len(write.Keys) > BatchKeys) && !patient {
 		return ErrBlocked
 	}
 	return nil

@@ -11,12 +11,15 @@ import (
 
 // draft is the Rows of one job: the batch's rows with the job's changes on top.
 type draft struct {
-	batch   *batch
-	job     *job
-	edits   []*edit
-	byRow   map[*row]*edit // an index, once a job has many edits
-	flushed bool
-	failure error // from the database, which the job itself never sees
+	batch    *batch
+	job      *job
+	edits    []*edit
+	byRow    map[*row]*edit // an index, once a job has many edits
+	sealed   int            // edits[:sealed] are from commands that have ended
+	commands int            // how many those are
+	flushed  bool
+	combined bool  // the last flush was for several commands
+	failure  error // from the database, which the job itself never sees
 }
 
 // edit is a row as a job wants it.
@@ -26,6 +29,7 @@ type edit struct {
 	touched []bool
 	step    int64 // the first of the counter steps merged here
 	steps   int
+	sealed  bool
 }
 
 func (e *edit) clone() *edit {
@@ -71,9 +75,30 @@ func (d *draft) add(e *edit) {
 // flush writes a solo job's edits so far.
 func (d *draft) flush() {
 	if len(d.edits) > 0 && d.failure == nil {
+		d.combined = d.commands > 1 || d.commands == 1 && d.sealed < len(d.edits)
 		d.flushed, d.failure = true, d.batch.write(d.edits)
 	}
-	d.edits, d.byRow = nil, nil
+	d.edits, d.byRow, d.sealed, d.commands = nil, nil, 0, 0
+}
+
+func (d *draft) Flush() error {
+	d.flush()
+	return d.failure
+}
+
+// Next lets commands on different rows share a statement, unless one could affect another.
+func (d *draft) Next() error {
+	fresh := d.edits[d.sealed:]
+	if d.job.apart || slices.ContainsFunc(fresh, func(e *edit) bool { return e.values == nil }) {
+		return d.Flush()
+	}
+	for _, e := range fresh {
+		e.sealed = true
+	}
+	if len(fresh) > 0 {
+		d.sealed, d.commands = len(d.edits), d.commands+1
+	}
+	return d.failure
 }
 
 // current returns a key's row, and its values with the job's changes.
@@ -97,10 +122,11 @@ func (r *row) at(of *binding, column int) int {
 }
 
 func (d *draft) Get(key Key) Value {
-	if d.job.Rereads {
-		d.flush()
-	}
 	r, values := d.current(key)
+	if d.job.Rereads && d.find(r) != nil {
+		d.flush()
+		r, values = d.current(key)
+	}
 	if values == nil {
 		return nil
 	}
@@ -117,7 +143,7 @@ func (d *draft) Set(key Key, column int, to sql.NullString) error {
 		return nil
 	}
 	r, values := d.current(key)
-	if values == nil && d.find(r) != nil { // The job deleted the row, so this makes a new one.
+	if e := d.find(r); e != nil && (e.sealed || values == nil) { // That edit stands on its own.
 		d.flush()
 		r, values = d.current(key)
 	}

@@ -22,6 +22,7 @@ type round struct {
 	results  map[*job]error
 	changers []*job
 	runs     bool // some row has several steps merged
+	combined bool // its one job had several commands in the statement that failed
 }
 
 // refusedStep is a counter value that the database has refused, and so would refuse again.
@@ -41,7 +42,7 @@ func (b *batch) apply() error {
 		r, err := b.attempt(width, run)
 		if err == nil {
 			b.accept(r)
-			kept, progressed = kept+1, true
+			kept, progressed = kept+min(len(r.changers), 1), true
 			if run = min(2*run, BatchKeys); !cautious {
 				width = min(2*width, BatchKeys)
 			}
@@ -61,6 +62,8 @@ func (b *batch) apply() error {
 		}
 		b.forget()
 		switch {
+		case r.combined && errors.As(err, new(store.Refusal)): // They may pass in their own order.
+			r.changers[0].apart = true
 		case len(r.changers) == 1:
 			b.reject(r, verdict)
 			progressed = true
@@ -112,7 +115,7 @@ func (b *batch) runSolo(r *round, j *job) error {
 	}
 	switch {
 	case d.failure != nil:
-		r.changers = []*job{j}
+		r.changers, r.combined = []*job{j}, d.combined && !j.apart
 		return d.failure
 	case err != nil && d.flushed:
 		return applyError{err}

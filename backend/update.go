@@ -27,6 +27,8 @@ type Write struct {
 	Step int64
 	// Rereads means that Get after Set must show what the database stored.
 	Rereads bool
+	// Patient means that Apply is slow or must not be cut short, so it belongs in a patient Update.
+	Patient bool
 	// After is an earlier write that this one must not overtake, if both are in one Update.
 	After *Write
 

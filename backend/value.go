@@ -48,3 +48,13 @@ type Rows interface {
 	// Delete removes the row if the mapping allows that, and otherwise changes nothing.
 	Delete(key Key)
 }
+
+// Sequence is the Rows of a Write with Rereads, through which several commands can run in turn.
+// After an error from either method the Write has failed, whatever it returns.
+type Sequence interface {
+	Rows
+	// Next ends a command, so that the database judges its changes apart from later ones to the same rows.
+	Next() error
+	// Flush has the database judge all the changes so far.
+	Flush() error
+}

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -65,7 +64,7 @@ func (s *session) clientCommand(r request) {
 
 // permitted lets a harmless command pass while Redis cannot be asked.
 func (s *session) permitted(r request) bool {
-	err := s.user.Check(context.Background(), s.db(), r.Args, nil)
+	err := s.check(r.Args, nil)
 	if errors.As(err, new(access.Denial)) || errors.Is(err, access.ErrDeleted) {
 		s.refuse(err)
 		return false

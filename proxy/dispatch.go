@@ -59,7 +59,9 @@ func special(name string) func(*session, request) {
 	case "exec", "discard":
 		return (*session).endTransaction
 	case "watch":
-		return func(s *session, r request) { s.forwardPrivately(entry{cmd: r.Command}) }
+		return (*session).watch
+	case "unwatch":
+		return (*session).unwatch
 	case "subscribe", "psubscribe", "ssubscribe", "unsubscribe", "punsubscribe", "sunsubscribe", "monitor":
 		return (*session).listen
 	case "wait", "waitaof":
@@ -82,7 +84,7 @@ func special(name string) func(*session, request) {
 // later Redis, might not, and gets a private connection.
 func stateless(name string) bool {
 	switch name {
-	case "echo", "time", "dbsize", "publish", "spublish", "pubsub", "flushall", "flushdb", "command", "unwatch",
+	case "echo", "time", "dbsize", "publish", "spublish", "pubsub", "flushall", "flushdb", "command",
 		"slowlog", "latency", "memory", "object", "xinfo", "xgroup", "lastsave", "save", "bgsave", "bgrewriteaof", "role",
 		"cluster", "module", "lolwut":
 		return true
@@ -158,14 +160,16 @@ func (s *session) checkKeys(r request) error {
 			s.keys = append(s.keys, at)
 		}
 	}
-	for _, at := range s.keys {
-		m, _, err := s.server.backend.Match(s.db(), r.Args[at])
+	return s.refuseMapped(r, s.db(), s.keys)
+}
+
+func (s *session) refuseMapped(r request, db int, keys []int) error {
+	for _, at := range keys {
+		m, _, err := s.server.backend.Match(db, r.Args[at])
 		switch {
 		case err != nil:
 			return err
-		case m != nil && isScriptCall(r.name): // runScript decides.
-		case m != nil && r.name == "watch":
-			return notInTransactions("WATCH", m)
+		case m != nil && (isScriptCall(r.name) || r.name == "watch"): // Their handlers decide.
 		case m != nil:
 			return command.Refusal(r.name, m)
 		case isReserved(r.Args[at]) && (r.info == nil || !r.info.ReadOnly):

@@ -31,26 +31,30 @@ func (s *session) readMisses(entries []entry) {
 		}
 		missed := miss(e)
 		if e.kind == lookup {
-			if err := s.prepare(e); err != nil {
+			var err error
+			if e.call, err = s.parse(e.spec, e.cmd.Args, s.profile.DB); err != nil || e.call.invalid != nil {
+				if err == nil {
+					err = e.call.invalid
+				}
 				e.replied = errorFrame(err)
 				continue
 			}
 		}
 		// A later hit shares an earlier miss's value, which is read after it and so may be newer.
-		if len(e.keys) == 1 {
-			readOf[i] = byKey[e.keys[0]]
+		if len(e.call.keys) == 1 {
+			readOf[i] = byKey[e.call.keys[0]]
 		}
 		if missed && readOf[i] == nil {
-			readOf[i] = &backend.Read{Keys: e.keys}
-			if reads = append(reads, readOf[i]); len(e.keys) == 1 {
-				byKey[e.keys[0]] = readOf[i]
+			readOf[i] = &backend.Read{Keys: e.call.keys}
+			if reads = append(reads, readOf[i]); len(e.call.keys) == 1 {
+				byKey[e.call.keys[0]] = readOf[i]
 			}
 		}
 	}
 	s.server.options.Queue.Read(reads)
 	for i, read := range readOf {
 		if read != nil {
-			entries[i].replied = s.answer(entries[i].plan, read)
+			entries[i].replied = s.answer(entries[i].call.plan, read)
 		}
 	}
 }
@@ -59,7 +63,7 @@ func (s *session) answer(plan command.Plan, read *backend.Read) []byte {
 	w := resp.Writer{RESP3: s.profile.RESP3}
 	err := read.Err
 	if err == nil {
-		err = plan.Run(&snapshot{read: read}, &w)
+		err = plan.Run(s.watches.observe(&snapshot{read: read}), &w)
 	}
 	if err != nil {
 		return errorFrame(err)
@@ -97,9 +101,9 @@ func (s *session) settleWrites(entries []entry) {
 	writes := make([]*backend.Write, len(entries))
 	for i := range entries {
 		e := &entries[i]
-		writes[i] = &backend.Write{Keys: e.keys, Step: e.plan.Step, Rereads: e.plan.Rereads, Apply: func(rows backend.Rows) error {
+		writes[i] = &backend.Write{Keys: e.call.keys, Step: e.call.plan.Step, Rereads: e.call.plan.Rereads, Apply: func(rows backend.Rows) error {
 			w := resp.Writer{RESP3: s.profile.RESP3}
-			err := e.plan.Run(rows, &w)
+			err := e.call.plan.Run(s.watches.observe(rows), &w)
 			e.replied = w.Buf
 			return err
 		}}
@@ -107,7 +111,7 @@ func (s *session) settleWrites(entries []entry) {
 	s.server.options.Queue.Write(writes)
 	for i, write := range writes {
 		if write.Err != nil {
-			s.out.Error(errorText(write.Err))
+			s.out.Error(errorText(s.server.count(write.Err)))
 		} else {
 			s.out.Raw(entries[i].replied)
 		}

@@ -271,7 +271,7 @@ func (s *session) reset(r request) {
 	}
 	s.settle()
 	s.flush()
-	s.multi, s.client = nil, clientState{}
+	s.multi, s.watches, s.client = nil, watches{}, clientState{}
 	if s.private == nil {
 		s.out.Status("RESET")
 	} else if !s.forwardAndWait(entry{cmd: r.Command, expect: upstream.Expect{Name: r.name}}) {

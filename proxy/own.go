@@ -2,9 +2,11 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"lockstep/backend"
 	"lockstep/proxy/internal/command"
 )
 
@@ -47,6 +49,20 @@ func (s *session) info(r request) {
 	if s.server.backend.Ready() == nil {
 		ready = 1
 	}
-	s.reply().Bulk(fmt.Sprintf("# Lockstep\r\nready:%d\r\nchange_lag_ms:%d\r\naudit_checked:%d\r\naudit_differences:%d\r\n",
-		ready, stats.ChangeLag.Milliseconds(), stats.AuditChecked, stats.AuditDifferences))
+	s.reply().Bulk(fmt.Sprintf("# Lockstep\r\nready:%d\r\nuncertain_writes:%d\r\nchange_lag_ms:%d\r\naudit_checked:%d\r\naudit_differences:%d\r\n",
+		ready, s.server.uncertainWrites.Load(), stats.ChangeLag.Milliseconds(), stats.AuditChecked, stats.AuditDifferences))
+}
+
+// uncertain reports a write whose two stores may have parted.
+func (s *Server) uncertain(keys []backend.Key, why string) error {
+	s.options.Logger.Warn("uncertain write", "key", keys[0].Name(), "keys", len(keys), "error", why)
+	return s.count(backend.Uncertain.Because(why))
+}
+
+// count passes on the result of a mapped write.
+func (s *Server) count(err error) error {
+	if failure := (*backend.Error)(nil); errors.As(err, &failure) && failure.Word == backend.Uncertain {
+		s.uncertainWrites.Add(1)
+	}
+	return err
 }

@@ -53,7 +53,9 @@ func (s *session) connectPrivately() (err error) {
 func dropReply([]byte) []byte { return nil }
 
 func (s *session) settlePrivate(entries []entry) {
+	answered := 0
 	x := &upstream.Exchange{RESP3: s.profile.RESP3, Flush: s.flush, Reply: func(i int, frame []byte) {
+		answered++
 		if after := entries[i].after; after != nil && frame != nil {
 			frame = after(frame)
 		}
@@ -72,6 +74,10 @@ func (s *session) settlePrivate(entries []entry) {
 	}
 	s.flush()
 	if err := s.private.Do(x); err != nil {
+		// A client that only sees its connection close may resend a write whose rows are committed.
+		if answered < len(entries) && entries[answered].offline != nil {
+			entries[answered].offline(&s.out)
+		}
 		s.quit()
 	}
 }

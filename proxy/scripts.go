@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,26 +18,24 @@ const errNoScript = command.Error("NOSCRIPT No matching script. Please use EVAL.
 // longestPrefix spares a script's large arguments a copy.
 const longestPrefix = 1 << 10
 
-var errNoSandbox = backend.Unsupported.Because("the embedded cache does not run scripts; set cache.url to a Redis")
+var errNoSandbox = backend.Unsupported.Because("the embedded cache runs no functions, and only scripts that use mapped keys; set cache.url to a Redis")
 
 func isScriptCall(name string) bool {
 	name = strings.TrimSuffix(name, "_ro")
 	return name == "eval" || name == "evalsha" || name == "fcall"
 }
 
-// runScript passes a script or function call to Redis, unless it may touch a mapped key.
+// runScript runs a script here if it may touch a mapped key, and otherwise passes it to Redis.
 func (s *session) runScript(r request) {
-	if s.server.options.NoScripts {
-		s.refuse(errNoSandbox)
-		return
-	}
 	if len(r.Args) < 3 {
 		s.refuse(errArity(r.name))
 		return
 	}
-	id, facts, err := s.identifyScript(r)
-	if err == nil {
-		err = s.checkScript(r, id, facts)
+	found, id, facts, err := s.identifyScript(r)
+	numKeys, ok := parseInt(r.Args[2])
+	var suspect *backend.Mapping
+	if err == nil && ok && numKeys >= 0 && numKeys <= len(r.Args)-3 { // Otherwise Redis refuses it.
+		suspect, err = s.checkScript(r, numKeys, id, facts)
 	}
 	switch {
 	case errors.Is(err, errNoScript):
@@ -44,50 +43,52 @@ func (s *session) runScript(r request) {
 		s.forward(entry{cmd: newCommand([]string{r.name, strings.Repeat("0", 40), "0"}), readOnly: true})
 	case err != nil:
 		s.refuse(err)
+	case suspect != nil && found != nil:
+		s.evalHere(r, found, numKeys, suspect)
+	case suspect != nil:
+		s.refuse(unsupported("%s names or seems to build a key of mapping %s, which functions cannot use; "+
+			"use EVAL or, if it uses no mapped key, add %s to scripts.unmapped", strings.ToUpper(r.name), suspect.Pattern, id))
+	case s.server.options.NoScripts:
+		s.refuse(errNoSandbox)
 	default:
 		s.forward(entry{cmd: r.Command, readOnly: strings.HasSuffix(r.name, "_ro")})
 	}
 }
 
-// identifyScript returns a script's SHA-1 or a function's library. A script that no proxy has seen
-// counts as not loaded, on which clients send its text.
-func (s *session) identifyScript(r request) (string, script.Facts, error) {
+// identifyScript returns a script and its SHA-1, or only a function's library. A script that no proxy
+// has seen counts as not loaded, on which clients send its text.
+func (s *session) identifyScript(r request) (found *script.Script, id string, facts script.Facts, err error) {
 	registry, ctx := s.server.scripts, context.Background()
-	switch strings.TrimSuffix(r.name, "_ro") {
-	case "eval":
-		sha, facts := registry.Learn(r.Args[1])
-		return sha, facts, nil
-	case "evalsha":
-		sha := strings.ToLower(string(r.Args[1]))
-		facts, known, err := registry.Script(ctx, sha)
-		if err == nil && !known {
-			err = errNoScript
+	switch kind := strings.TrimSuffix(r.name, "_ro"); {
+	case kind == "eval":
+		found = registry.Learn(r.Args[1])
+	case kind == "evalsha":
+		if found, err = registry.Script(ctx, strings.ToLower(string(r.Args[1]))); found == nil {
+			return nil, "", facts, cmp.Or[error](err, errNoScript)
 		}
-		return sha, facts, err
+	case s.server.options.NoScripts:
+		return nil, "", facts, errNoSandbox
 	default:
 		function, err := registry.Function(ctx, string(r.Args[1]))
-		return function.Library, function.Facts, err
+		return nil, function.Library, function.Facts, err
 	}
+	return found, found.SHA, found.Facts, nil
 }
 
-func (s *session) checkScript(r request, id string, facts script.Facts) error {
-	name := strings.ToUpper(r.name)
-	for _, at := range s.keys {
-		if m, _, _ := s.server.backend.Match(s.db(), r.Args[at]); m != nil {
-			return unsupported("%s names a key of mapping %s, and scripts cannot use mapped keys; use one atomic command such as DECRBY or MSET", name, m.Pattern)
+// checkScript returns a mapping whose keys the call names or seems to build.
+func (s *session) checkScript(r request, numKeys int, id string, facts script.Facts) (*backend.Mapping, error) {
+	for _, key := range r.Args[3 : 3+numKeys] {
+		if m, _, err := s.server.backend.Match(s.db(), key); m != nil || err != nil {
+			return m, err
 		}
 	}
 	if slices.ContainsFunc(s.server.options.UnmappedScripts, func(listed string) bool { return strings.EqualFold(listed, id) }) {
-		return nil
+		return nil, nil
 	}
 	if facts.Reserved || slices.ContainsFunc(r.Args[3:], isReserved) {
-		return errReserved(r.name)
+		return nil, errReserved(r.name)
 	}
-	m, err := s.suspectedMapping(r, facts)
-	if m != nil {
-		return unsupported("%s seems to build keys of mapping %s, and scripts cannot use mapped keys; if it never does, add %s to scripts.unmapped", name, m.Pattern, id)
-	}
-	return err
+	return s.suspectedMapping(r, facts)
 }
 
 func (s *session) suspectedMapping(r request, facts script.Facts) (*backend.Mapping, error) {
@@ -132,7 +133,7 @@ func (s *session) manageScripts(r request) {
 		}
 	}
 	switch what := r.name + " " + r.sub(); {
-	case s.server.options.NoScripts:
+	case s.server.options.NoScripts && r.name == "function":
 		s.refuse(errNoSandbox)
 		return
 	case what == "script debug":
@@ -142,10 +143,10 @@ func (s *session) manageScripts(r request) {
 		s.forwardPrivately(e)
 		return
 	case what == "script load" && len(r.Args) == 3:
-		registry.Learn(r.Args[2])
-		onSuccess(func() error { return registry.Share(ctx, r.Args[2]) })
+		loaded := registry.Learn(r.Args[2])
+		onSuccess(func() error { return registry.Share(ctx, loaded) })
 	case what == "script flush":
-		onSuccess(func() error { return registry.Unshare(ctx) })
+		onSuccess(func() error { return registry.Flush(ctx) })
 	case what == "script exists":
 		e.after = func(frame []byte) []byte { return s.onlyKnownScripts(r.Args[2:], frame) }
 	case r.name == "function" && r.info != nil && r.info.Write:
@@ -167,7 +168,7 @@ func (s *session) onlyKnownScripts(shas [][]byte, frame []byte) []byte {
 	w.Array(len(shas))
 	for i, loaded := range resp.Elements(frame) {
 		if resp.Int(loaded) == 1 {
-			if _, known, _ := s.server.scripts.Script(context.Background(), strings.ToLower(string(shas[i]))); !known {
+			if known, _ := s.server.scripts.Script(context.Background(), strings.ToLower(string(shas[i]))); known == nil {
 				loaded = []byte(":0\r\n")
 			}
 		}

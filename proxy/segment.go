@@ -60,8 +60,7 @@ type entry struct {
 	spec    *command.Spec
 	trust   *backend.Trust
 	merges  bool // a GET that may join other clients' in an MGET
-	plan    command.Plan
-	keys    []backend.Key
+	call    *call
 	replied []byte
 }
 

@@ -37,9 +37,12 @@ type Options struct {
 	Limits          Limits
 	ShutdownTimeout time.Duration // default 5s
 
-	UnmappedScripts []string // SHA-1s and function libraries that only look as if they touched mapped keys
-	NoScripts       bool     // the cache has no sandbox, so clients' scripts are refused
-	Logger          *slog.Logger
+	UnmappedScripts   []string      // SHA-1s and function libraries that only look as if they touched mapped keys
+	AllowMixedScripts bool          // a script on mapped keys may write unmapped ones too, which is not atomic
+	ScriptTimeout     time.Duration // of a script that runs in the proxy; default 250ms
+	ScriptMemory      int           // likewise; default 64 MiB
+	NoScripts         bool          // the cache has no sandbox, so clients' scripts run only in the proxy
+	Logger            *slog.Logger
 }
 
 // Limits bounds what clients can make the proxy hold. Sizes are in bytes.
@@ -54,20 +57,22 @@ type Limits struct {
 
 // Server serves one listener.
 type Server struct {
-	options Options
-	backend *backend.Backend
-	redis   *redis.Client // the proxy's own; it never carries a client's command
-	pool    *upstream.Pool
-	users   *access.Directory
-	scripts *script.Registry
-	table   commandTable
-	hello   [2]atomic.Pointer[[]byte] // Redis's last answer to HELLO, in RESP2 and RESP3
+	options         Options
+	backend         *backend.Backend
+	redis           *redis.Client // the proxy's own; it never carries a client's command
+	pool            *upstream.Pool
+	users           *access.Directory
+	scripts         *script.Registry
+	table           commandTable
+	uncertainWrites atomic.Int64
+	hello           [2]atomic.Pointer[[]byte] // Redis's last answer to HELLO, in RESP2 and RESP3
 }
 
 // New returns a Server that has learnt Redis's commands and users, if Redis is up.
 func New(ctx context.Context, o Options) *Server {
 	o.RedisTimeout, o.CommandTimeout = cmp.Or(o.RedisTimeout, 500*time.Millisecond), cmp.Or(o.CommandTimeout, 30*time.Second)
 	o.ShutdownTimeout, o.Logger = cmp.Or(o.ShutdownTimeout, 5*time.Second), cmp.Or(o.Logger, slog.Default())
+	o.ScriptTimeout, o.ScriptMemory = cmp.Or(o.ScriptTimeout, 250*time.Millisecond), cmp.Or(o.ScriptMemory, 64<<20)
 	s := &Server{options: o, backend: o.Backend, redis: redisconn.New(o.Redis, o.RedisTimeout)}
 	s.users, s.scripts = access.New(s.redis), script.NewRegistry(s.redis, o.Backend.Mappings())
 	s.table.client = s.redis

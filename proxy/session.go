@@ -11,6 +11,7 @@ import (
 	"lockstep/proxy/internal/access"
 	"lockstep/proxy/internal/command"
 	"lockstep/proxy/internal/framing"
+	"lockstep/proxy/internal/lua"
 	"lockstep/proxy/internal/upstream"
 )
 
@@ -30,6 +31,7 @@ type session struct {
 	link    *upstream.Link
 	private *upstream.Private
 	client  clientState
+	watches watches
 	multi   *transaction // nil outside MULTI
 
 	segment segment
@@ -133,14 +135,15 @@ func (s *session) refuse(err error) {
 	if errors.Is(err, access.ErrDeleted) {
 		s.quit()
 	} else if s.multi != nil {
-		s.abortTransaction(err)
+		s.abortTransaction(errorFrame(err))
 	} else {
 		s.reply().Error(errorText(err))
 	}
 }
 
 func errorText(err error) string {
-	if errors.As(err, new(*backend.Error)) || errors.As(err, new(command.Error)) || errors.As(err, new(access.Denial)) {
+	if errors.As(err, new(*backend.Error)) || errors.As(err, new(command.Error)) || errors.As(err, new(access.Denial)) ||
+		errors.As(err, new(lua.Error)) || errors.As(err, new(lua.Limit)) {
 		return err.Error()
 	}
 	return backend.Unavailable.Because("asking Redis: " + err.Error()).Error()

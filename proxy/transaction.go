@@ -1,25 +1,47 @@
 package proxy
 
 import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/tidwall/redcon"
+
 	"lockstep/backend"
 	"lockstep/internal/resp"
+	"lockstep/proxy/internal/command"
 )
 
-// transaction follows a MULTI, which Redis itself queues on the client's private connection.
+// transaction follows a MULTI. Redis queues the unmapped commands on the client's private
+// connection, and the proxy queues the mapped ones.
 type transaction struct {
-	db     int                         // as of the SELECTs queued so far
-	queued []func(frame []byte) []byte // each queued command's after, or nil
+	db      int // as of the SELECTs queued so far
+	slots   []*slot
+	aborted bool // a command could not be queued, so Redis will fail the EXEC
+	bytes   int  // of the commands that the proxy holds
 }
 
-// queue defers a command's after until EXEC gives its real reply.
+// slot is one queued command, which runs in Redis, on the rows, or in part on each.
+type slot struct {
+	inRedis bool
+	after   func(frame []byte) []byte // sees Redis's reply
+
+	call   *call
+	script *scriptCall
+	ours   []byte // the reply from the rows
+}
+
+func (sl *slot) mapped() bool { return sl.call != nil || sl.script != nil }
+
+// queue defers a forwarded command's after until EXEC gives its real reply.
 func (t *transaction) queue(e *entry) {
-	after := e.after
-	e.after = func(frame []byte) []byte {
-		if string(frame) == "+QUEUED\r\n" {
-			t.queued = append(t.queued, after)
-		}
-		return frame
-	}
+	t.slots = append(t.slots, &slot{inRedis: true, after: e.after})
+	e.after = t.noteAbort
+}
+
+func (t *transaction) noteAbort(frame []byte) []byte {
+	t.aborted = t.aborted || resp.IsError(frame)
+	return frame
 }
 
 func (s *session) beginTransaction(r request) {
@@ -29,8 +51,24 @@ func (s *session) beginTransaction(r request) {
 }
 
 // abortTransaction makes Redis fail the EXEC, by sending it a malformed command in a refused one's place.
-func (s *session) abortTransaction(err error) {
-	s.forwardPrivately(entry{cmd: newCommand([]string{"GET"}), immediate: true, after: func([]byte) []byte { return errorFrame(err) }})
+func (s *session) abortTransaction(answer []byte) {
+	s.multi.aborted = true
+	s.forwardPrivately(entry{cmd: newCommand([]string{"GET"}), immediate: true, after: func([]byte) []byte { return answer }})
+}
+
+// queueMapped holds a command for EXEC. Any part of it on unmapped keys is queued in Redis.
+func (s *session) queueMapped(cmd redcon.Command, sl *slot) {
+	t := s.multi
+	if t.bytes += len(cmd.Raw); t.bytes > cmp.Or(s.server.options.Limits.RequestSize, 1<<30) {
+		s.refuse(backend.Unavailable.Because("the transaction's commands on mapped keys exceed limits.request_size"))
+		return
+	}
+	t.slots = append(t.slots, sl)
+	if sl.inRedis = sl.call != nil && sl.call.theirs != nil; sl.inRedis {
+		s.forwardPrivately(entry{cmd: newCommand(sl.call.theirs), immediate: true, after: t.noteAbort})
+		return
+	}
+	s.reply().Status("QUEUED")
 }
 
 func (s *session) endTransaction(r request) {
@@ -39,32 +77,144 @@ func (s *session) endTransaction(r request) {
 		s.forward(entry{cmd: r.Command, readOnly: true})
 		return
 	}
+	s.settle()
 	ended := true // Even a refused EXEC ends it.
-	s.forwardPrivately(entry{cmd: r.Command, immediate: true, after: func(frame []byte) []byte {
-		if ended = r.name == "exec" || !resp.IsError(frame); frame[0] != '*' || resp.IsNull(frame) {
-			return frame
-		}
-		return t.results(frame)
-	}})
-	if s.settle(); ended {
-		s.multi = nil
+	switch {
+	case r.name == "discard":
+		ended = s.forwardAndWait(entry{cmd: r.Command, immediate: true})
+	case t.aborted || len(r.Args) > 1 || s.watches.rows == nil && !slices.ContainsFunc(t.slots, (*slot).mapped):
+		s.execInRedis(r, nil)
+	default:
+		s.exec(r)
+	}
+	if ended {
+		s.multi, s.watches = nil, watches{}
 	}
 }
 
-func (t *transaction) results(frame []byte) []byte {
-	elements := resp.Elements(frame)
-	var w resp.Writer
-	w.Array(len(elements))
-	for i, element := range elements {
-		if i < len(t.queued) && t.queued[i] != nil {
-			element = t.queued[i](element)
+var errWatchBroken = errors.New("a watched key has changed")
+
+// exec runs the mapped commands as one database transaction, and the rest in Redis once that has committed.
+func (s *session) exec(r request) {
+	err := s.check(r.Args, nil)
+	var written []backend.Key
+	if err == nil {
+		written, err = s.execOnRows(s.multi)
+	}
+	if err == nil {
+		s.execInRedis(r, written)
+		return
+	}
+	answer := resp.Writer{RESP3: s.profile.RESP3}
+	if errors.Is(err, errWatchBroken) {
+		answer.NullArray()
+	} else {
+		answer.Error(errorText(err))
+	}
+	// Unlike DISCARD, this ends Redis's transaction whatever the user may run.
+	s.abortTransaction(answer.Buf)
+	s.forwardPrivately(entry{cmd: r.Command, immediate: true, after: dropReply})
+	s.settle()
+}
+
+// execOnRows returns the transaction's keys if it has written rows.
+func (s *session) execOnRows(t *transaction) ([]backend.Key, error) {
+	if s.watches.broken {
+		return nil, errWatchBroken
+	}
+	u := &unit{session: s}
+	for key := range s.watches.rows {
+		u.add(key)
+	}
+	for _, sl := range t.slots {
+		if sl.call != nil {
+			u.add(sl.call.keys...)
+			u.writes = u.writes || sl.call.plan.Writes
+		} else if sl.script != nil {
+			u.add(sl.script.declared...)
+			u.dynamic = true
 		}
-		w.Raw(element)
+	}
+	err := u.run(func(rows *view) error {
+		if !s.watches.hold(rows) {
+			return errWatchBroken
+		}
+		for _, sl := range t.slots {
+			if err := s.runSlot(sl, rows); err != nil {
+				return err
+			}
+			if rows.wrote && s.watches.inRedis {
+				return unsupported("EXEC writes a key of mapping %s under a WATCH of unmapped keys, which Redis could abort "+
+					"after the rows were committed; watch only mapped keys", rows.written.Pattern)
+			}
+		}
+		return nil
+	})
+	if !u.wrote {
+		return nil, err
+	}
+	return u.keys, err
+}
+
+// runSlot returns only the errors that fail the whole transaction.
+func (s *session) runSlot(sl *slot, rows *view) (err error) {
+	switch {
+	case sl.call != nil:
+		sl.ours, err = sl.call.run(rows, s.profile.RESP3)
+	case sl.script != nil:
+		changes := rows.changes
+		sl.ours, err = sl.script.run(rows)
+		// A script's error must roll its rows back, and that takes the rest with it.
+		if errors.As(err, new(command.Error)) && rows.changes == changes {
+			sl.ours, err = errorFrame(err), nil
+		}
+	}
+	return err
+}
+
+// execInRedis sends the EXEC, and puts Redis's replies in order with those from the rows.
+func (s *session) execInRedis(r request, committed []backend.Key) {
+	t := s.multi
+	ranOnRows := slices.ContainsFunc(t.slots, func(sl *slot) bool { return sl.ours != nil })
+	finish := func(frame []byte) []byte {
+		switch failed := frame[0] != '*' || resp.IsNull(frame); {
+		case !failed:
+			return s.results(t, resp.Elements(frame))
+		case ranOnRows && !s.watches.inRedis && !slices.ContainsFunc(t.slots, func(sl *slot) bool { return sl.inRedis }):
+			return s.results(t, nil)
+		case committed != nil:
+			return errorFrame(s.server.uncertain(committed, "the rows were committed, but Redis may not have run the rest of the transaction: "+string(resp.Text(frame))))
+		}
+		return frame
+	}
+	e := entry{cmd: r.Command, immediate: true, after: finish}
+	if committed != nil {
+		e.offline = func(w *resp.Writer) { w.Raw(finish(errorFrame(errNoAnswer))) }
+	}
+	s.forwardPrivately(e)
+	s.settle()
+}
+
+func (s *session) results(t *transaction, fromRedis [][]byte) []byte {
+	w := resp.Writer{RESP3: s.profile.RESP3}
+	w.Array(len(t.slots))
+	for _, sl := range t.slots {
+		if !sl.inRedis {
+			w.Raw(sl.ours)
+			continue
+		}
+		theirs := errorFrame(errNoAnswer)
+		if len(fromRedis) > 0 {
+			theirs, fromRedis = fromRedis[0], fromRedis[1:]
+		}
+		switch {
+		case sl.call != nil:
+			w.Raw(s.merge(sl.call, sl.ours, theirs, w.RESP3))
+		case sl.after != nil:
+			w.Raw(sl.after(theirs))
+		default:
+			w.Raw(theirs)
+		}
 	}
 	return w.Buf
-}
-
-func notInTransactions(what string, m *backend.Mapping) error {
-	return unsupported("%s names a key of mapping %s, and transactions cannot include mapped keys; "+
-		"use one atomic command such as DECRBY or MSET, or a pipeline without MULTI", what, m.Pattern)
 }

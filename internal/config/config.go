@@ -64,6 +64,10 @@ type Scripts struct {
 	// Unmapped lists the scripts (by lower-case SHA-1) and function libraries (by
 	// name) that only look as if they touched mapped keys.
 	Unmapped []string
+	// The rest concerns scripts that run in the proxy.
+	AllowMixed bool // they may write unmapped keys too
+	Timeout    time.Duration
+	Memory     int
 }
 
 // Mode says who writes a mapping's rows.

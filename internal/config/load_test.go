@@ -45,6 +45,7 @@ func TestDefaultsAreFilledIn(t *testing.T) {
 			ValueSize: 512 << 20, RequestSize: 1 << 30, Arguments: 4194304,
 			InlineLength: 64 << 10, Connections: 16384, UnreadReplies: 64 << 20,
 		},
+		Scripts: Scripts{Timeout: 250 * time.Millisecond, Memory: 64 << 20},
 		Changes: Changes{Table: "lockstep_changes", Poll: 20 * time.Millisecond, MaxLag: time.Second}, AuditInterval: 5 * time.Second,
 		Mappings: []Mapping{
 			{Key: "s:{id}", Table: "t", Value: "v", Mode: ReadThrough, TTL: time.Hour, MissingTTL: 10 * time.Second, Line: 1},
@@ -71,7 +72,7 @@ func TestEverySettingIsRead(t *testing.T) {
 		Database: Database{URL: "postgres://shop@db.test/shop?sslmode=verify-full&sslrootcert=testdata%2Fca.crt", Pool: 5},
 		Queue:    Queue{Shards: 3, Depth: 10000, ReadWait: 50 * time.Millisecond, ReadTimeout: 3 * time.Second, WriteTimeout: 1500 * time.Millisecond},
 		Limits:   Limits{ValueSize: 64 << 20, RequestSize: 1.5e9, Arguments: 100, InlineLength: 4096, Connections: 10, UnreadReplies: 64e6},
-		Scripts:  Scripts{Unmapped: []string{strings.Repeat("ab", 20), "MyLib"}},
+		Scripts:  Scripts{Unmapped: []string{strings.Repeat("ab", 20), "MyLib"}, AllowMixed: true, Timeout: time.Second, Memory: 8 << 20},
 		Changes:  Changes{Table: "ops.changes", Poll: 5 * time.Millisecond, MaxLag: 3 * time.Second},
 		Mappings: []Mapping{
 			{Key: "stock:{id}", Table: "products", Value: "stock", Mode: WriteThrough, TTL: 10 * time.Minute, Create: true, Delete: true, Line: 40},

@@ -173,7 +173,11 @@ var (
 )
 
 func readScripts(s section) Scripts {
-	var scripts Scripts
+	scripts := Scripts{
+		AllowMixed: s.get("allow_mixed").boolean(),
+		Timeout:    s.get("timeout").duration(250 * time.Millisecond),
+		Memory:     s.get("memory").size(64 * humanize.MiByte),
+	}
 	for _, item := range s.get("unmapped").list("write it as [SHA1, library_name]") {
 		name := item.text()
 		if sha1Pattern.MatchString(name) {

@@ -96,6 +96,7 @@ func proxyOptions(c *config.Config, log *slog.Logger) (options proxy.Options, er
 	options = proxy.Options{
 		RedisTimeout: c.Cache.Timeout, CommandTimeout: c.Cache.CommandTimeout, ShutdownTimeout: c.ShutdownTimeout,
 		Limits: proxy.Limits(c.Limits), UnmappedScripts: c.Scripts.Unmapped, NoScripts: c.Cache.URL == config.Embedded, Logger: log,
+		AllowMixedScripts: c.Scripts.AllowMixed, ScriptTimeout: c.Scripts.Timeout, ScriptMemory: c.Scripts.Memory,
 	}
 	if c.TLS != nil {
 		options.TLS, err = c.TLS.Load()

@@ -33,8 +33,8 @@ limits:
   inline_length: 4096
   connections: 10
   unread_replies: 64MB
-scripts:
-  unmapped: [ABABABABABABABABABABABABABABABABABABABAB, MyLib]
+scripts: {allow_mixed: yes, timeout: 1s, memory: 8MiB,
+  unmapped: [ABABABABABABABABABABABABABABABABABABABAB, MyLib]}
 
 mappings:
   - key: "stock:{id}"

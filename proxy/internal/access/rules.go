@@ -122,7 +122,10 @@ func (r *rules) question(args [][]byte, keys []int) string {
 	name := strings.ToLower(string(args[0]))
 	byArgument := slices.ContainsFunc(r.commands, func(rule string) bool { return strings.HasPrefix(rule[1:], name+"|") })
 	if len(keys) == 0 {
-		return string(resp.Command(args[:min(2, len(args))]...))
+		if len(args) == 1 {
+			return name
+		}
+		return string(resp.Command(args[0], args[1][:min(len(args[1]), longestArgument)]))
 	}
 	if !byArgument && !slices.ContainsFunc(keys, func(at int) bool { return !r.covers(args[at]) }) {
 		return name

@@ -1,24 +1,28 @@
 package script
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/redis/go-redis/v9"
 
 	"lockstep/backend"
+	"lockstep/proxy/internal/lua"
 )
 
 const (
 	// sourcesKey is a hash of SHA-1 to source, so that a script loaded through one proxy works through all.
 	sourcesKey        = backend.Reserved + "scripts"
-	rememberedScripts = 16384
+	rememberedScripts = 4096
+	rememberedBytes   = 32 << 20
 	// librariesFresh is how long a function library that was replaced through another proxy can go unnoticed.
 	librariesFresh = time.Second
 )
@@ -27,7 +31,8 @@ const (
 type Registry struct {
 	*Inspector
 	client  *redis.Client
-	scripts *lru.Cache[string, Facts]
+	scripts *lru.Cache[string, *Script]
+	bytes   atomic.Int64 // of their sources
 
 	mu        sync.Mutex
 	functions map[string]Function
@@ -40,47 +45,81 @@ type Function struct {
 	Facts
 }
 
-// NewRegistry returns a Registry that asks through the proxy's own client.
-func NewRegistry(client *redis.Client, mappings []backend.Mapping) *Registry {
-	scripts, _ := lru.New[string, Facts](rememberedScripts) // It fails only on a size below one.
-	return &Registry{Inspector: NewInspector(mappings), client: client, scripts: scripts}
+// Script is a script's text, and what follows from it.
+type Script struct {
+	SHA string
+	Facts
+	// Compile does its work once, and only for scripts that run in the proxy.
+	Compile func() (*lua.Script, error)
+
+	source []byte
+	loaded atomic.Bool
 }
 
-// Learn inspects a script, and returns its SHA-1 too.
-func (r *Registry) Learn(source []byte) (string, Facts) {
+// NewRegistry returns a Registry that asks through the proxy's own client.
+func NewRegistry(client *redis.Client, mappings []backend.Mapping) *Registry {
+	r := &Registry{Inspector: NewInspector(mappings), client: client}
+	// It fails only on a size below one.
+	r.scripts, _ = lru.NewWithEvict(rememberedScripts, func(_ string, s *Script) { r.bytes.Add(-int64(len(s.source))) })
+	return r
+}
+
+// Learn inspects a script, and remembers it for a while.
+func (r *Registry) Learn(source []byte) *Script {
 	sum := sha1.Sum(source)
 	sha := hex.EncodeToString(sum[:])
-	facts, known := r.scripts.Get(sha)
-	if !known {
-		facts = r.Inspect(source)
-		r.scripts.Add(sha, facts)
+	if known, ok := r.scripts.Get(sha); ok {
+		return known
 	}
-	return sha, facts
+	s := &Script{SHA: sha, Facts: r.Inspect(source), source: bytes.Clone(source)}
+	s.Compile = sync.OnceValues(func() (*lua.Script, error) { return lua.Compile(s.source) })
+	if raced, _ := r.scripts.ContainsOrAdd(sha, s); !raced {
+		r.bytes.Add(int64(len(source)))
+	}
+	for r.bytes.Load() > rememberedBytes && r.scripts.Len() > 0 {
+		r.scripts.RemoveOldest()
+	}
+	return s
 }
 
 // Share tells the other proxies about a script that Redis has loaded.
-func (r *Registry) Share(ctx context.Context, source []byte) error {
-	sha, _ := r.Learn(source)
-	return r.client.HSet(ctx, sourcesKey, sha, source).Err()
+func (r *Registry) Share(ctx context.Context, s *Script) error {
+	return r.client.HSet(ctx, sourcesKey, s.SHA, s.source).Err()
 }
 
-// Unshare follows SCRIPT FLUSH.
-func (r *Registry) Unshare(ctx context.Context) error { return r.client.Unlink(ctx, sourcesKey).Err() }
+// Load gives a script that ran in the proxy the standing of one that ran in Redis. It tries once,
+// so that a Redis that is full or down does not slow every call.
+func (r *Registry) Load(ctx context.Context, s *Script) error {
+	if s.loaded.Swap(true) {
+		return nil
+	}
+	if err := r.client.ScriptLoad(ctx, string(s.source)).Err(); err != nil {
+		return err
+	}
+	return r.Share(ctx, s)
+}
 
-// Script returns the Facts of a script, if any proxy has seen its text. Redis cannot be asked for that.
-func (r *Registry) Script(ctx context.Context, sha string) (facts Facts, known bool, err error) {
-	if facts, known = r.scripts.Get(sha); known || len(sha) != 2*sha1.Size {
-		return facts, known, nil
+// Flush follows SCRIPT FLUSH.
+func (r *Registry) Flush(ctx context.Context) error {
+	r.scripts.Purge()
+	return r.client.Unlink(ctx, sourcesKey).Err()
+}
+
+// Script returns a script whose text any proxy has seen, or else nil. Redis cannot be asked for that.
+func (r *Registry) Script(ctx context.Context, sha string) (*Script, error) {
+	if known, ok := r.scripts.Get(sha); ok || len(sha) != 2*sha1.Size {
+		return known, nil
 	}
 	source, err := r.client.HGet(ctx, sourcesKey, sha).Bytes()
-	if err != nil {
-		if errors.Is(err, redis.Nil) {
-			err = nil
-		}
-		return Facts{}, false, err
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return nil, err
 	}
-	actual, facts := r.Learn(source)
-	return facts, actual == sha, nil
+	if err == nil {
+		if s := r.Learn(source); s.SHA == sha {
+			return s, nil
+		}
+	}
+	return nil, nil
 }
 
 // Function returns what is known of a function. It is zero if Redis has no such function.
@@ -98,7 +137,7 @@ func (r *Registry) Function(ctx context.Context, name string) (Function, error) 
 	}
 	r.functions, r.listed = map[string]Function{}, listed
 	for _, library := range libraries {
-		_, facts := r.Learn([]byte(library.Code))
+		facts := r.Learn([]byte(library.Code)).Facts
 		for _, function := range library.Functions {
 			r.functions[strings.ToLower(function.Name)] = Function{library.Name, facts}
 		}

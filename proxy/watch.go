@@ -1,0 +1,133 @@
+package proxy
+
+import (
+	"database/sql"
+	"slices"
+
+	"lockstep/backend"
+)
+
+// maxWatched bounds the mapped keys that one client watches.
+const maxWatched = 1 << 16
+
+// watches is a client's WATCH. Redis's own is wrong for mapped keys: a fill would break it, and a
+// write to an uncached row would not. So the values are compared instead, under the rows' locks.
+type watches struct {
+	rows    map[backend.Key]backend.Value // as they were at WATCH
+	broken  bool                          // the client has since seen another value, or written one
+	inRedis bool                          // it also watches unmapped keys
+}
+
+func (s *session) watch(r request) {
+	if s.multi != nil { // Redis refuses it, and the transaction goes on.
+		s.forwardPrivately(entry{cmd: r.Command, immediate: true})
+		return
+	}
+	read, others := &backend.Read{}, [][]byte{r.Args[0]}
+	var positions []int
+	for at := 1; at < len(r.Args); at++ {
+		positions = append(positions, at)
+		if key, ours, _ := s.server.backend.Key(s.profile.DB, r.Args[at]); ours {
+			read.Keys = append(read.Keys, key)
+		} else {
+			others = append(others, r.Args[at])
+		}
+	}
+	if len(read.Keys) > 0 {
+		s.settle()
+		if err := s.watchRows(r, positions, read); err != nil {
+			s.watches.broken = true // A client that sends EXEC regardless must not be taken to have no watch.
+			s.refuse(err)
+			return
+		}
+	}
+	if len(others) == 1 {
+		s.out.Status("OK")
+	} else if s.forwardAndWait(entry{cmd: newCommand(others)}) {
+		s.watches.inRedis = true
+	}
+}
+
+func (s *session) watchRows(r request, positions []int, read *backend.Read) error {
+	if s.watches.rows == nil {
+		s.watches.rows = map[backend.Key]backend.Value{}
+	}
+	if err := s.admit(r.name, r.Args, positions, read.Keys[0].Mapping()); err != nil {
+		return err
+	}
+	if len(s.watches.rows)+len(read.Keys) > maxWatched {
+		return unsupported("WATCH takes at most %d mapped keys; watch fewer", maxWatched)
+	}
+	if s.server.options.Queue.Read([]*backend.Read{read}); read.Err != nil {
+		return read.Err
+	}
+	for i, key := range read.Keys {
+		if _, already := s.watches.rows[key]; !already {
+			s.watches.rows[key] = read.Values[i]
+		}
+	}
+	return nil
+}
+
+func (s *session) unwatch(r request) {
+	switch {
+	case s.multi != nil:
+		s.forward(entry{cmd: r.Command})
+	case s.private != nil:
+		if s.forwardAndWait(entry{cmd: r.Command}) {
+			s.watches = watches{}
+		}
+	case s.permitted(r):
+		s.reply().Status("OK")
+		s.watches = watches{}
+	}
+}
+
+// hold reports whether every watched key still has its value.
+func (w *watches) hold(rows backend.Rows) bool {
+	for key, value := range w.rows {
+		if !slices.Equal(rows.Get(key), value) {
+			return false
+		}
+	}
+	return true
+}
+
+// observe lets the watches see what a command reads and writes.
+func (w *watches) observe(rows backend.Rows) backend.Rows {
+	if w.rows == nil {
+		return rows
+	}
+	return observed{rows, w}
+}
+
+type observed struct {
+	rows    backend.Rows
+	watches *watches
+}
+
+func (o observed) Get(key backend.Key) backend.Value {
+	value := o.rows.Get(key)
+	if was, watched := o.watches.rows[key]; watched && !slices.Equal(value, was) {
+		o.watches.broken = true
+	}
+	return value
+}
+
+func (o observed) Set(key backend.Key, column int, to sql.NullString) error {
+	o.touch(key)
+	return o.rows.Set(key, column, to)
+}
+
+func (o observed) Delete(key backend.Key) {
+	if key.Mapping().Delete && o.watches.rows[key].Exists() {
+		o.touch(key)
+	}
+	o.rows.Delete(key)
+}
+
+func (o observed) touch(key backend.Key) {
+	if _, watched := o.watches.rows[key]; watched {
+		o.watches.broken = true
+	}
+}
