@@ -3,7 +3,7 @@
 # Any value may use ${VARIABLE} or ${VARIABLE:-default}.
 
 listen: 127.0.0.1:6380          # the Redis address to give your app
-admin: 127.0.0.1:6381           # status page, /metrics, /healthz, /readyz; or off
+admin: 127.0.0.1:6381           # /healthz and /readyz; or off
 # shutdown_timeout: 5s
 
 # tls:                          # serve clients over TLS
