@@ -42,9 +42,10 @@ func (a args) required(i int) value {
 	return a.at(i)
 }
 
-func (a args) table(i int) *table {
-	t, ok := a.at(i).(*table)
-	a.expect(ok, i, "table")
+// table returns the first argument, which is where every function takes its table.
+func (a args) table() *table {
+	t, ok := a.at(1).(*table)
+	a.expect(ok, 1, "table")
 	return t
 }
 

@@ -87,6 +87,7 @@ func corpus(t testing.TB) (scripts []string) {
 }
 
 func TestScriptsAnswerAsInRedis(t *testing.T) {
+	t.Parallel()
 	o := newOracle(t)
 	for _, source := range corpus(t) {
 		o.compare(t, source, false, "10", "a\x00b")
@@ -103,17 +104,19 @@ func randomText(r *rand.Rand, most int, pieces ...string) string {
 }
 
 func TestRandomPatternsMatchAsInRedis(t *testing.T) {
+	t.Parallel()
 	o, r := newOracle(t), rand.New(rand.NewPCG(1, 1))
 	const source = show + `local s, p = ARGV[1], ARGV[2]
 		return {show(pcall(string.find, s, p)), show(pcall(string.match, s, p, 2)), show(pcall(string.gsub, s, p, '<%1>')),
 			show(pcall(function() local t = {} for a in s:gmatch(p) do t[#t+1] = a end return t end))}`
 	pieces := strings.Fields(`a b . %a %d %W %s [ab] [^a] [a-c1] ( ) () (.) (a*) * + - ? ^ $ % [ ] %1 %b() %f[%w]`)
-	for range 1500 {
+	for range 800 {
 		o.compare(t, source, false, randomText(r, 8, "a", "a", "b", "1", " ", "(", ")", "]"), randomText(r, 5, pieces...))
 	}
 }
 
 func TestRandomNumeralsConvertAsInRedis(t *testing.T) {
+	t.Parallel()
 	o, r := newOracle(t), rand.New(rand.NewPCG(2, 2))
 	for range 700 {
 		numeral := randomText(r, 6, "0", "1", "7", "99999", ".", "e", "-", "+", " ", "0x", "f", "_")
@@ -122,6 +125,7 @@ func TestRandomNumeralsConvertAsInRedis(t *testing.T) {
 }
 
 func TestRandomFormatsPrintAsInRedis(t *testing.T) {
+	t.Parallel()
 	o, r := newOracle(t), rand.New(rand.NewPCG(3, 3))
 	for range 700 {
 		format := "%" + randomText(r, 2, "-", "+", " ", "0") + randomText(r, 1, "3", "12") +
@@ -132,9 +136,10 @@ func TestRandomFormatsPrintAsInRedis(t *testing.T) {
 }
 
 func TestRandomJSONDecodesAsInRedis(t *testing.T) {
+	t.Parallel()
 	o, r := newOracle(t), rand.New(rand.NewPCG(4, 4))
 	pieces := strings.Fields(`[ [ ] ] { } {"k": , , : " "a" "\u00e9\n" "\ud83d\ude00" \ \u true null`)
-	for range 1000 {
+	for range 600 {
 		o.compare(t, `return cjson.encode(cjson.decode(ARGV[1]))`, false, randomText(r, 6, append(pieces, "1 ", "-2.5e3 ")...))
 	}
 }

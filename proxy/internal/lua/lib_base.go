@@ -16,12 +16,12 @@ func baseLibrary() library {
 		"collectgarbage": baseCollect,
 		"error":          baseError,
 		"getmetatable":   baseGetMetatable,
-		"ipairs":         func(m *machine, a args) { m.pushAll(step, a.table(1), number(0)) },
+		"ipairs":         func(m *machine, a args) { m.pushAll(step, a.table(), number(0)) },
 		"next":           baseNext,
-		"pairs":          func(m *machine, a args) { m.pushAll(next, a.table(1), nil) },
+		"pairs":          func(m *machine, a args) { m.pushAll(next, a.table(), nil) },
 		"pcall":          basePcall,
 		"rawequal":       func(m *machine, a args) { m.push(boolean(a.required(1) == a.required(2))) },
-		"rawget":         func(m *machine, a args) { m.push(a.table(1).get(a.required(2))) },
+		"rawget":         func(m *machine, a args) { m.push(a.table().get(a.required(2))) },
 		"rawset":         baseRawSet,
 		"select":         baseSelect,
 		"setmetatable":   baseSetMetatable,
@@ -105,7 +105,7 @@ func baseGetMetatable(m *machine, a args) {
 }
 
 func baseSetMetatable(m *machine, a args) {
-	t := a.table(1)
+	t := a.table()
 	meta, ok := a.at(2).(*table)
 	if !ok && (a.count() < 2 || a.at(2) != nil) {
 		a.reject(2, "nil or table expected")
@@ -119,12 +119,12 @@ func baseSetMetatable(m *machine, a args) {
 }
 
 func baseRawSet(m *machine, a args) {
-	m.rawSet(a.table(1), a.required(2), a.required(3))
+	m.rawSet(a.table(), a.required(2), a.required(3))
 	m.push(a.at(1))
 }
 
 func baseNext(m *machine, a args) {
-	t := a.table(1)
+	t := a.table()
 	position, ok := t.after(a.at(2))
 	if !ok {
 		m.fault("invalid key to 'next'")
@@ -137,7 +137,7 @@ func baseNext(m *machine, a args) {
 
 func ipairsStep(m *machine, a args) {
 	i := a.int(2) + 1
-	if v := a.table(1).at(i); v != nil {
+	if v := a.table().at(i); v != nil {
 		m.pushAll(number(i), v)
 	}
 }
@@ -158,7 +158,7 @@ func baseSelect(m *machine, a args) {
 }
 
 func baseUnpack(m *machine, a args) {
-	t := a.table(1)
+	t := a.table()
 	first, last := a.intOr(2, 1), a.intOr(3, t.length())
 	if last-first+1+a.count() > maxResults {
 		m.fail("too many results to unpack")

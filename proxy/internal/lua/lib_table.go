@@ -7,7 +7,7 @@ func tableLibrary() library {
 		"concat":   tableConcat,
 		"foreach":  tableForEach,
 		"foreachi": tableForEachIndex,
-		"getn":     func(m *machine, a args) { m.push(number(a.table(1).length())) },
+		"getn":     func(m *machine, a args) { m.push(number(a.table().length())) },
 		"insert":   tableInsert,
 		"maxn":     tableMaxN,
 		"remove":   tableRemove,
@@ -16,7 +16,7 @@ func tableLibrary() library {
 }
 
 func tableConcat(m *machine, a args) {
-	t, separator, b := a.table(1), "", builder{m: m}
+	t, separator, b := a.table(), "", builder{m: m}
 	if a.at(2) != nil {
 		separator = a.string(2)
 	}
@@ -33,7 +33,7 @@ func tableConcat(m *machine, a args) {
 }
 
 func tableForEach(m *machine, a args) {
-	t, f := a.table(1), a.function(2)
+	t, f := a.table(), a.function(2)
 	for key, v := range t.all {
 		if result := m.apply(f, key, v); result != nil {
 			m.push(result)
@@ -43,7 +43,7 @@ func tableForEach(m *machine, a args) {
 }
 
 func tableForEachIndex(m *machine, a args) {
-	t, f := a.table(1), a.function(2)
+	t, f := a.table(), a.function(2)
 	for i := range t.length() {
 		if result := m.apply(f, number(i+1), t.at(i+1)); result != nil {
 			m.push(result)
@@ -53,7 +53,7 @@ func tableForEachIndex(m *machine, a args) {
 }
 
 func tableInsert(m *machine, a args) {
-	t := a.table(1)
+	t := a.table()
 	end := t.length() + 1
 	position := end
 	if a.count() == 3 {
@@ -69,7 +69,7 @@ func tableInsert(m *machine, a args) {
 }
 
 func tableRemove(m *machine, a args) {
-	t := a.table(1)
+	t := a.table()
 	last := t.length()
 	position := a.intOr(2, last)
 	if position < 1 || position > last {
@@ -82,7 +82,7 @@ func tableRemove(m *machine, a args) {
 
 func tableMaxN(m *machine, a args) {
 	var highest number
-	for key := range a.table(1).all {
+	for key := range a.table().all {
 		if n, ok := key.(number); ok {
 			highest = max(highest, n)
 		}
@@ -92,7 +92,7 @@ func tableMaxN(m *machine, a args) {
 
 // tableSort works in place. The comparator may change the table, but an array never shrinks.
 func tableSort(m *machine, a args) {
-	s := sorter{m: m, t: a.table(1)}
+	s := sorter{m: m, t: a.table()}
 	if a.at(2) != nil {
 		s.before = a.function(2)
 	}

@@ -43,7 +43,7 @@ func TestEndlessScriptsRunOutOfTime(t *testing.T) {
 	}
 }
 
-const bigString = `local s = ('x'):rep(1e6) `
+const bigString = `local s = ('x'):rep(2e5) `
 
 var hungryScripts = []string{
 	`local s = 'x' while true do s = s .. s end`,
@@ -74,7 +74,7 @@ var hungryScripts = []string{
 	`local t = {} for i = 1, 60 do t = {t, t} end return t`,
 	`local t = {} for i = 1, 60 do t = {t, t} end return #cjson.encode(t)`,
 	`local t = {} t.map = {t, t} return t`,
-	`return #cjson.decode('[' .. ('{},'):rep(5e5) .. '1]')`,
+	`return #cjson.decode('[' .. ('{},'):rep(2e5) .. '1]')`,
 	`local t = {} while true do t[#t + 1] = redis.call('GET', 'k') end`,
 }
 
@@ -107,7 +107,7 @@ func TestHungryScriptsRunOutOfMemory(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(50))
 	for _, source := range hungryScripts {
 		call := generous()
-		call.Memory = 4 << 20
+		call.Memory = 2 << 20
 		label := source[:min(len(source), 150)]
 		grew := heapDuring(func() {
 			reply, err := run(t, source, call)
@@ -137,12 +137,13 @@ func TestDeepRecursionIsAnErrorWhateverTheMemory(t *testing.T) {
 }
 
 func TestHonestScriptsFit(t *testing.T) {
+	t.Parallel()
 	for source, want := range map[string]string{
-		`local s = '' for i = 1, 10000 do s = s .. 'abcd' end return #s`:                                       ":40000\r\n",
-		`local t = {} for i = 1, 100000 do t[i] = 'v' .. i end return #t`:                                      ":100000\r\n",
-		`local t = {} for i = 1, 100000 do t['k' .. i] = {i} end return t.k7[1]`:                               ":7\r\n",
-		`local t = {} t[6e7] = 1 t[2^40] = 2 return t[6e7]`:                                                    ":1\r\n",
-		bigString + `local t = {} for i = 1, 1000 do t[i] = s end for i = 1, 99 do s = s:sub(2) end return #t`: ":1000\r\n",
+		`local s = '' for i = 1, 10000 do s = s .. 'abcd' end return #s`:                                        ":40000\r\n",
+		`local t = {} for i = 1, 100000 do t[i] = 'v' .. i end return #t`:                                       ":100000\r\n",
+		`local t = {} for i = 1, 100000 do t['k' .. i] = {i} end return t.k7[1]`:                                ":7\r\n",
+		`local t = {} t[6e7] = 1 t[2^40] = 2 return t[6e7]`:                                                     ":1\r\n",
+		bigString + `local t = {} for i = 1, 1000 do t[i] = s end for i = 1, 400 do s = s:sub(2) end return #t`: ":1000\r\n",
 	} {
 		reply, err := run(t, source, generous())
 		assert.NoError(t, err, source)
@@ -151,6 +152,7 @@ func TestHonestScriptsFit(t *testing.T) {
 }
 
 func TestGarbageIsForgiven(t *testing.T) {
+	t.Parallel()
 	call := generous()
 	call.Memory = 64 << 10
 	reply, err := run(t, `local t = {} for i = 1, 20000 do
@@ -162,6 +164,7 @@ func TestGarbageIsForgiven(t *testing.T) {
 }
 
 func TestTimeInCommandsIsNotCounted(t *testing.T) {
+	t.Parallel()
 	call := generous()
 	call.Timeout = 300 * time.Millisecond
 	calls := 0

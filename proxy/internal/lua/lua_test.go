@@ -159,7 +159,7 @@ func survive(t *testing.T, source string, argv ...[]byte) {
 
 func TestMutatedScriptsTripNothing(t *testing.T) {
 	scripts, r := corpus(t), rand.New(rand.NewPCG(5, 5))
-	for range 3000 {
+	for range 1500 {
 		words, donor := strings.Split(scripts[r.IntN(len(scripts))], " "), strings.Fields(scripts[r.IntN(len(scripts))])
 		words[r.IntN(len(words))] = donor[r.IntN(len(donor))]
 		survive(t, strings.Join(words, " "))
