@@ -13,13 +13,14 @@ import (
 
 // batch is the writes of one transaction and the rows that they touch.
 type batch struct {
-	jobs    []*job
-	pending []*job // in order; they keep ErrNotRun until they have run
-	rows    map[rowID]*row
-	traits  map[*table]store.Traits
-	patient bool
-	tx      store.Tx
-	refused map[refusedStep]error
+	jobs     []*job
+	pending  []*job // in order; they keep ErrNotRun until they have run
+	rows     map[rowID]*row
+	traits   map[*table]store.Traits
+	patient  bool
+	deadline time.Time
+	tx       store.Tx
+	refused  map[refusedStep]error
 
 	suspects []*job // those whose statements were running when the transaction broke
 }
@@ -49,6 +50,7 @@ type row struct {
 
 func (b *Backend) newBatch(ctx context.Context, trust *Trust, writes []*Write, patient bool) *batch {
 	work := &batch{rows: map[rowID]*row{}, traits: map[*table]store.Traits{}, patient: patient}
+	work.deadline, _ = ctx.Deadline()
 	jobs := make(map[*Write]*job, len(writes))
 	for _, write := range writes {
 		j := &job{Write: write, after: jobs[write.After], solo: write.Rereads}

@@ -9,6 +9,10 @@ import (
 	"lockstep/backend/internal/store"
 )
 
+// reloadRows is how many rows a job reads again after a delete or a trigger may have changed them.
+// Reading all of them each time would make a long transaction quadratic.
+const reloadRows = 64
+
 // draft is the Rows of one job: the batch's rows with the job's changes on top.
 type draft struct {
 	batch    *batch
@@ -108,7 +112,8 @@ func (d *draft) current(key Key) (*row, []sql.NullString) {
 		return r, e.values
 	}
 	if !r.loaded && d.failure == nil {
-		d.failure = d.batch.tx.Load(d.batch.unloaded([]*job{d.job}))
+		next := d.job.rows[slices.Index(d.job.rows, r):]
+		d.failure = d.batch.tx.Load(d.batch.unloaded([]*job{{rows: next[:min(len(next), reloadRows)]}}))
 	}
 	return r, r.Values
 }

@@ -35,10 +35,11 @@ type refusedStep struct {
 // apply runs the pending jobs round by round. When a round fails, smaller ones find the job at
 // fault. An error means that the transaction cannot commit.
 func (b *batch) apply() error {
-	started := time.Now()
+	// A batch that ran into its deadline would lose all its work, and scripts cannot always run again.
+	started, budget := time.Now(), min(batchBudget, time.Until(b.deadline)/3)
 	width, run := len(b.pending), len(b.pending)
 	cautious, progressed := false, false
-	for kept := 0; len(b.pending) > 0 && (!progressed || kept < maxRounds && time.Since(started) < batchBudget); b.prune() {
+	for kept := 0; len(b.pending) > 0 && (!progressed || kept < maxRounds && time.Since(started) < budget); b.prune() {
 		r, err := b.attempt(width, run)
 		if err == nil {
 			b.accept(r)

@@ -28,7 +28,10 @@ type Write struct {
 	// Rereads means that Get after Set must show what the database stored.
 	Rereads bool
 	// Patient means that Apply is slow or must not be cut short, so it belongs in a patient Update.
+	// Its rows are locked even if they are all read-through.
 	Patient bool
+	// Deadline, if set, takes the place of the queue's timeout, for a write whose work began earlier.
+	Deadline time.Time
 	// After is an earlier write that this one must not overtake, if both are in one Update.
 	After *Write
 

@@ -70,6 +70,7 @@ func (c *call) run(rows *view, resp3 bool) ([]byte, error) {
 	if err := rows.need(c.keys); err != nil {
 		return nil, err
 	}
+	rows.evicts = rows.evicts || c.plan.Writes
 	w, changes := resp.Writer{RESP3: resp3}, rows.changes
 	err := c.plan.Run(rows, &w)
 	if errors.As(err, new(command.Error)) && rows.changes == changes {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/redcon"
 
@@ -17,7 +18,10 @@ import (
 	"lockstep/proxy/internal/upstream"
 )
 
-var errLooksMapped = errors.New("the script writes unmapped keys and used no mapped one")
+var (
+	errLooksMapped = errors.New("the script writes unmapped keys and used no mapped one")
+	errScriptLate  = backend.Unavailable.Because("the script did not finish within queue.write_timeout")
+)
 
 // scriptCall is a script that runs in the proxy, because it may touch mapped keys.
 type scriptCall struct {
@@ -55,10 +59,12 @@ func (s *session) evalHere(r request, found *script.Script, numKeys int, suspect
 	c.readOnly = strings.HasSuffix(r.name, "_ro") || c.code.NoWrites()
 	_ = s.server.scripts.Load(context.Background(), found) // At worst another proxy answers NOSCRIPT.
 	if c.queued {
-		s.queueMapped(r.Command, &slot{script: c})
+		s.queueMapped(r.Command, positions, &slot{script: c})
 		return
 	}
-	s.settle()
+	if s.settle(); s.conn.Closed() {
+		return
+	}
 	u := &unit{session: s, dynamic: true}
 	u.add(c.declared...)
 	var reply []byte
@@ -80,12 +86,20 @@ func (s *session) evalHere(r request, found *script.Script, numKeys int, suspect
 func (c *scriptCall) run(rows *view) ([]byte, error) {
 	options := &c.session.server.options
 	w := resp.Writer{RESP3: c.session.profile.RESP3}
+	writtenBefore := rows.bytes
 	err := c.code.Run(lua.Call{
 		Keys: c.keys, Args: c.args, Timeout: options.ScriptTimeout, Memory: options.ScriptMemory,
 		Command: func(args [][]byte, resp3 bool) ([]byte, error) {
+			// The sandbox meters neither the time that commands take, nor the values that they keep.
+			if time.Now().After(rows.unit.deadline) {
+				return nil, errScriptLate
+			}
 			reply, err := c.command(rows, args, resp3)
-			if errors.As(err, new(access.Denial)) {
+			switch {
+			case errors.As(err, new(access.Denial)):
 				return errorFrame(err), nil
+			case rows.bytes-writtenBefore > options.ScriptMemory:
+				return nil, errScriptWrites
 			}
 			return reply, err
 		},
@@ -100,6 +114,7 @@ const (
 	errScriptArity    = command.Error("ERR Wrong number of args calling Redis command from script")
 	errScriptUnknown  = command.Error("ERR Unknown Redis command called from script")
 	errScriptReadOnly = command.Error("ERR Write commands are not allowed from read-only scripts.")
+	errScriptWrites   = lua.Limit("ERR script writes more to rows than scripts.memory")
 )
 
 // command serves redis.call. An error frame is the script's to catch; an error ends it.
@@ -167,7 +182,12 @@ func (c *scriptCall) inRedis(rows *view, args [][]byte, resp3 bool) ([]byte, err
 			"Set scripts.allow_mixed: true to run it anyway or, if it uses no mapped key, add %s to scripts.unmapped",
 			c.name, c.suspect.Pattern, strings.ToUpper(name), c.sha)
 	}
-	if rows.outside = rows.outside || writes || len(keys) > 0; writes {
+	rows.outside = rows.outside || writes || len(keys) > 0
+	if u := rows.unit; rows.outside && rows.rehearsal == nil && !u.slow { // A quick batch may be cut short and run again.
+		u.slow = true
+		return nil, errUnforeseen
+	}
+	if writes {
 		if rows.rehearsal != nil {
 			rows.keptBack = true
 			return []byte(":1\r\n"), nil // Most scripts take this for success, and go on to their other keys.

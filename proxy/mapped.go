@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/redcon"
@@ -90,7 +91,7 @@ func (s *session) enqueue(spec *command.Spec, cmd redcon.Command) {
 	case err != nil:
 		s.refuse(err)
 	case s.multi != nil:
-		s.queueMapped(cmd, &slot{call: c})
+		s.queueMapped(cmd, slices.Clone(s.keys), &slot{call: c})
 	case c.invalid != nil:
 		s.refuse(c.invalid)
 	case c.theirs != nil:

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"strings"
+	"sync"
 
 	"lockstep/backend"
 	"lockstep/internal/resp"
@@ -11,11 +12,37 @@ import (
 
 // pushes connects a private connection to its client. When Redis ends the one, the other ends too,
 // since its subscriptions, transaction or tracking are gone.
-type pushes struct{ conn *framing.Conn }
+type pushes struct {
+	conn *framing.Conn
 
-func (p pushes) Lost() { _ = p.conn.Close() }
+	mu           sync.Mutex
+	spared, lost bool
+}
 
-func (p pushes) Push(frames []byte) {
+func (p *pushes) Lost() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lost = true; !p.spared {
+		_ = p.conn.Close()
+	}
+}
+
+// spare keeps the client open until release, so that it gets a reply that it is owed.
+func (p *pushes) spare() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.spared = true
+}
+
+// release reports whether the client must now be closed.
+func (p *pushes) release() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.spared = false
+	return p.lost
+}
+
+func (p *pushes) Push(frames []byte) {
 	if _, err := p.conn.Write(frames); err != nil {
 		p.Lost()
 	}
@@ -41,7 +68,8 @@ func (s *session) forwardPrivately(e entry) {
 }
 
 func (s *session) connectPrivately() (err error) {
-	if s.private, err = s.server.pool.Private(s.profile, pushes{s.conn}); err != nil {
+	s.pushes = &pushes{conn: s.conn}
+	if s.private, err = s.server.pool.Private(s.profile, s.pushes); err != nil {
 		return err
 	}
 	for _, setting := range s.client.settings() {

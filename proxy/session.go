@@ -30,6 +30,7 @@ type session struct {
 	vouched uint64       // the version of the rules under which its login was last good
 	link    *upstream.Link
 	private *upstream.Private
+	pushes  *pushes // of the private connection
 	client  clientState
 	watches watches
 	multi   *transaction // nil outside MULTI

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -28,7 +29,8 @@ type slot struct {
 
 	call   *call
 	script *scriptCall
-	ours   []byte // the reply from the rows
+	ours   []byte       // the reply from the rows
+	check  func() error // asks the ACLs again, as Redis does at EXEC
 }
 
 func (sl *slot) mapped() bool { return sl.call != nil || sl.script != nil }
@@ -47,6 +49,8 @@ func (t *transaction) noteAbort(frame []byte) []byte {
 func (s *session) beginTransaction(r request) {
 	if s.forwardAndWait(entry{cmd: r.Command, immediate: true}) {
 		s.multi = &transaction{db: s.profile.DB}
+	} else if s.private == nil { // The commands pipelined behind it would run one by one.
+		s.quit()
 	}
 }
 
@@ -57,14 +61,16 @@ func (s *session) abortTransaction(answer []byte) {
 }
 
 // queueMapped holds a command for EXEC. Any part of it on unmapped keys is queued in Redis.
-func (s *session) queueMapped(cmd redcon.Command, sl *slot) {
+func (s *session) queueMapped(cmd redcon.Command, keys []int, sl *slot) {
 	t := s.multi
 	if t.bytes += len(cmd.Raw); t.bytes > cmp.Or(s.server.options.Limits.RequestSize, 1<<30) {
 		s.refuse(backend.Unavailable.Because("the transaction's commands on mapped keys exceed limits.request_size"))
 		return
 	}
+	db := t.db
+	sl.check = func() error { return s.user.Check(context.Background(), db, cmd.Args, keys) }
 	t.slots = append(t.slots, sl)
-	if sl.inRedis = sl.call != nil && sl.call.theirs != nil; sl.inRedis {
+	if sl.inRedis = sl.call != nil && sl.call.theirs != nil && sl.call.invalid == nil; sl.inRedis {
 		s.forwardPrivately(entry{cmd: newCommand(sl.call.theirs), immediate: true, after: t.noteAbort})
 		return
 	}
@@ -80,6 +86,7 @@ func (s *session) endTransaction(r request) {
 	s.settle()
 	ended := true // Even a refused EXEC ends it.
 	switch {
+	case s.conn.Closed(): // Redis has lost its half.
 	case r.name == "discard":
 		ended = s.forwardAndWait(entry{cmd: r.Command, immediate: true})
 	case t.aborted || len(r.Args) > 1 || s.watches.rows == nil && !slices.ContainsFunc(t.slots, (*slot).mapped):
@@ -96,6 +103,13 @@ var errWatchBroken = errors.New("a watched key has changed")
 
 // exec runs the mapped commands as one database transaction, and the rest in Redis once that has committed.
 func (s *session) exec(r request) {
+	// A client that only saw its connection close might resend a transaction whose rows are committed.
+	s.pushes.spare()
+	defer func() {
+		if s.pushes.release() {
+			s.quit()
+		}
+	}()
 	err := s.check(r.Args, nil)
 	var written []backend.Key
 	if err == nil {
@@ -105,14 +119,13 @@ func (s *session) exec(r request) {
 		s.execInRedis(r, written)
 		return
 	}
-	answer := resp.Writer{RESP3: s.profile.RESP3}
 	if errors.Is(err, errWatchBroken) {
-		answer.NullArray()
+		s.out.NullArray()
 	} else {
-		answer.Error(errorText(err))
+		s.out.Error(errorText(err))
 	}
 	// Unlike DISCARD, this ends Redis's transaction whatever the user may run.
-	s.abortTransaction(answer.Buf)
+	s.abortTransaction(nil)
 	s.forwardPrivately(entry{cmd: r.Command, immediate: true, after: dropReply})
 	s.settle()
 }
@@ -122,15 +135,21 @@ func (s *session) execOnRows(t *transaction) ([]backend.Key, error) {
 	if s.watches.broken {
 		return nil, errWatchBroken
 	}
-	u := &unit{session: s}
+	u := &unit{session: s, locks: len(s.watches.rows) > 0}
 	for key := range s.watches.rows {
 		u.add(key)
 	}
 	for _, sl := range t.slots {
+		if !sl.mapped() {
+			continue
+		}
+		if err := sl.check(); err != nil {
+			return nil, err
+		}
 		if sl.call != nil {
 			u.add(sl.call.keys...)
-			u.writes = u.writes || sl.call.plan.Writes
-		} else if sl.script != nil {
+			u.locks = u.locks || sl.call.plan.Writes
+		} else {
 			u.add(sl.script.declared...)
 			u.dynamic = true
 		}

@@ -26,15 +26,17 @@ type unit struct {
 	session *session
 	keys    []backend.Key
 	known   map[backend.Key]bool
-	writes  bool // known to write, so a rehearsal would tell nothing
+	locks   bool // it has a write or a watch, which a snapshot cannot serve
 	dynamic bool // it has a script
 
-	slow    bool
-	wrote   bool // the last run changed rows
-	effects bool // a script has written unmapped keys, so it must never run again
+	deadline time.Time // of all its runs together, since clients resend what takes longer
+	slow     bool
+	wrote    bool // the last run changed rows
+	effects  bool // a script has written unmapped keys, so it must never run again
 }
 
-var errNeedsKey = errors.New("the script needs a key that is not locked")
+// errUnforeseen ends a run under the locks, so that the next can be prepared for what it found.
+var errUnforeseen = errors.New("the script went another way than in its first run")
 
 func (u *unit) add(keys ...backend.Key) {
 	if u.known == nil {
@@ -49,8 +51,9 @@ func (u *unit) add(keys ...backend.Key) {
 
 // run may call body several times. The last call counts.
 func (u *unit) run(body func(*view) error) error {
+	u.deadline = time.Now().Add(u.session.server.options.Queue.WriteTimeout())
 	for try := range maxTries {
-		if u.dynamic || !u.writes {
+		if u.dynamic || !u.locks {
 			switch outcome, err := u.rehearse(body); {
 			case outcome == final:
 				return err
@@ -63,7 +66,7 @@ func (u *unit) run(body func(*view) error) error {
 		if err != nil && u.effects && !ownError {
 			return u.session.server.uncertain(u.keys, "the script wrote unmapped keys, but its rows may not have been written: "+err.Error())
 		}
-		if !errors.Is(err, errNeedsKey) {
+		if !errors.Is(err, errUnforeseen) {
 			return u.session.server.count(err)
 		}
 	}
@@ -87,15 +90,15 @@ func (u *unit) rehearse(body func(*view) error) (outcome, error) {
 	}
 	started := time.Now()
 	err := body(rows)
-	u.slow = rows.outside || time.Since(started) > quickRehearsal
+	u.slow = u.slow || rows.outside || time.Since(started) > quickRehearsal
 	switch {
-	case errors.As(err, new(lua.Limit)), errors.As(err, new(*backend.Error)):
+	case errors.As(err, new(lua.Limit)), errors.As(err, new(*backend.Error)), errors.Is(err, errWatchBroken):
 		return final, err
 	case len(u.keys) == 0 && rows.keptBack:
 		return final, errLooksMapped
 	}
 	// Reads of unmapped keys must not fall between another script's writes to them and its commit.
-	if rows.wrote || rows.keptBack || rows.outside && u.session.server.options.AllowMixedScripts && len(u.keys) > 0 {
+	if u.locks || rows.evicts || rows.keptBack || rows.outside && u.session.server.options.AllowMixedScripts && len(u.keys) > 0 {
 		return needsLocks, nil
 	}
 	if stage.loads > 1 {
@@ -105,7 +108,7 @@ func (u *unit) rehearse(body func(*view) error) (outcome, error) {
 }
 
 func (u *unit) commit(body func(*view) error) error {
-	write := &backend.Write{Keys: slices.Clone(u.keys), Rereads: true, Patient: u.slow, Apply: func(locked backend.Rows) error {
+	write := &backend.Write{Keys: slices.Clone(u.keys), Rereads: true, Patient: u.slow, Deadline: u.deadline, Apply: func(locked backend.Rows) error {
 		if u.effects {
 			return backend.Unavailable.Because("the transaction was interrupted")
 		}
@@ -123,7 +126,9 @@ type view struct {
 	rows      backend.Rows
 	rehearsal *rehearsal // nil under the locks
 
+	evicts   bool // it ran a write, which invalidates its keys even if it changes no row
 	changes  int
+	bytes    int // of the values written
 	wrote    bool
 	written  *backend.Mapping
 	outside  bool // a script used unmapped keys
@@ -140,24 +145,29 @@ func (v *view) seen() backend.Rows {
 func (v *view) Get(key backend.Key) backend.Value { return v.seen().Get(key) }
 
 func (v *view) Set(key backend.Key, column int, to sql.NullString) error {
+	v.bytes += len(to.String)
 	v.note(key)
 	return v.seen().Set(key, column, to)
 }
 
 func (v *view) Delete(key backend.Key) {
-	v.note(key)
+	if key.Mapping().Delete {
+		v.note(key)
+	}
 	v.seen().Delete(key)
 }
 
 func (v *view) note(key backend.Key) {
-	v.changes, v.wrote, v.written = v.changes+1, true, key.Mapping()
+	if !key.Mapping().ReadThrough {
+		v.changes, v.wrote, v.written = v.changes+1, true, key.Mapping()
+	}
 }
 
 // need makes sure that a command's keys are in the view.
 func (v *view) need(keys []backend.Key) error {
 	missing := slices.DeleteFunc(slices.Clone(keys), func(key backend.Key) bool { return v.unit.known[key] })
 	if v.unit.add(missing...); len(missing) > 0 && v.rehearsal == nil {
-		return errNeedsKey
+		return errUnforeseen
 	}
 	return v.load(missing)
 }
@@ -202,6 +212,9 @@ type rehearsal struct {
 func (r *rehearsal) Get(key backend.Key) backend.Value { return r.values[key] }
 
 func (r *rehearsal) Set(key backend.Key, column int, to sql.NullString) error {
+	if key.Mapping().ReadThrough {
+		return nil
+	}
 	value := make(backend.Value, len(key.Mapping().Columns))
 	copy(value, r.values[key])
 	value[column], r.values[key] = to, value

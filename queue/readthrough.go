@@ -10,7 +10,7 @@ import (
 )
 
 func isReadThrough(write *backend.Write) bool {
-	return !slices.ContainsFunc(write.Keys, func(k backend.Key) bool { return !k.Mapping().ReadThrough })
+	return !write.Patient && !slices.ContainsFunc(write.Keys, func(k backend.Key) bool { return !k.Mapping().ReadThrough })
 }
 
 // invalidate serves a write whose rows the app changes itself. It goes past the shards, as an

@@ -41,11 +41,17 @@ func (q *Queue) Write(writes []*backend.Write) {
 	}
 }
 
+// WriteTimeout is the time that a write has, unless it brings a Deadline.
+func (q *Queue) WriteTimeout() time.Duration { return q.options.WriteTimeout }
+
 func (q *Queue) update(writes []*backend.Write) {
-	u := &update{writes: writes, deadline: time.Now().Add(q.options.WriteTimeout), done: make(chan struct{})}
+	u := &update{writes: writes, deadline: writes[0].Deadline, done: make(chan struct{})}
+	if u.deadline.IsZero() {
+		u.deadline = time.Now().Add(q.options.WriteTimeout)
+	}
 	s := q.shardOf(writes[0].Keys[0])
 	s.add(u)
-	timer := time.NewTimer(q.options.WriteTimeout)
+	timer := time.NewTimer(time.Until(u.deadline))
 	defer timer.Stop()
 	select {
 	case <-u.done:
