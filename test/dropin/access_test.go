@@ -37,7 +37,7 @@ func TestACLsGovernMappedKeys(t *testing.T) {
 	admin := s.direct(t, documentedUser(t), "ACL SETUSER root on >root-secret ~* &* +@all", "AUTH root root-secret",
 		"ACL SETUSER default off")
 	s.proxy = testenv.StartProxy(t, config(urlOf("redis://lockstep:proxy-secret@"+s.redis.Addr), s.db.URL(),
-		shopMappings+`  - {key: "left:{id}", table: products, value: stock, mode: write-through, db: 1}`))
+		shopMappings+`  - {key: "left:{id}", table: products, value: stock, mode: write-through, db: 1}`+"\n"+patientScripts))
 	root, users := s.dial(t, "AUTH root root-secret"), 0
 	// login makes a user around the proxy.
 	login := func(t *testing.T, rules string) (name string, c *client) {
@@ -54,6 +54,7 @@ func TestACLsGovernMappedKeys(t *testing.T) {
 		c.fails("FCALL none 0", "ERR Function not found")
 		warm(t, c, admin, "GET stock:1")
 		warm(t, c, admin, "HGETALL product:1")
+		c.must("WATCH stock:1", "MULTI", "SET stock:1 100", "SET k 1", "EXEC", "EVAL redis.call('set',KEYS[1],100) 1 stock:1")
 		c.must("SELECT 1", "GET left:1", "SET left:1 100")
 		require.NotContains(t, admin.run("ACL LOG"), bulk("lockstep"))
 	})

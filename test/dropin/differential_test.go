@@ -24,28 +24,34 @@ type workload struct {
 }
 
 var pools = map[string][]string{
-	"key":   choices("<s>|<h>|<l>|<set>|<z>|<x>"),
-	"s":     choices("s1|s2|s1|s2|str:1:lock|str:abc|l1"),
-	"h":     choices("h1|h2|h1|h2|s1"),
-	"l":     choices("l1|l2|l1|l2|h1"),
-	"set":   choices("set1|set2|set1|set2|z1"),
-	"z":     choices("z1|z2|z1|z2|set1"),
-	"x":     choices("x1|x1|x1|s2"),
-	"ms":    choices("str:1|str:2|str:3"),
-	"mh":    choices("hash:1|hash:2"),
-	"anys":  choices("<ms>|<ms>|s1|s2"),
-	"any":   choices("<anys>|<anys>|<mh>"),
-	"field": choices("a|b|c"),
-	"n":     choices("0|1|2|3|-1|-2|7"),
-	"int":   choices("<n>|<n>|<n>|<n>|x|9223372036854775807|-9223372036854775808"),
-	"value": choices("<int>|<int>|hello|1.5||a\r\nb\x00\xff"),
-	"text":  choices("<int>|<n>|<n>|hello|1.5||a\r\né"),
-	"when":  choices("NX|XX|GET|NX GET|XX GET|KEEPTTL|NX XX|EX 0"),
-	"write": choices("SET <s> <value>|INCR <s>|LPUSH <l> <value>|HSET <h> <field> <value>|SADD <set> <n>|DEL <key>"),
-	"inner": choices("<write>|<write>|<write>|GET <s>|HGETALL <h>|SELECT <n>|SELECT 0|PING|BLPOP <l> 0|NOSUCH|GET|MULTI"),
+	"key":    choices("<s>|<h>|<l>|<set>|<z>|<x>"),
+	"s":      choices("s1|s2|s1|s2|str:1:lock|str:abc|l1"),
+	"h":      choices("h1|h2|h1|h2|s1"),
+	"l":      choices("l1|l2|l1|l2|h1"),
+	"set":    choices("set1|set2|set1|set2|z1"),
+	"z":      choices("z1|z2|z1|z2|set1"),
+	"x":      choices("x1|x1|x1|s2"),
+	"ms":     choices("str:1|str:2|str:3"),
+	"mh":     choices("hash:1|hash:2"),
+	"anys":   choices("<ms>|<ms>|s1|s2"),
+	"any":    choices("<anys>|<anys>|<mh>"),
+	"field":  choices("a|b|c"),
+	"n":      choices("0|1|2|3|-1|-2|7"),
+	"int":    choices("<n>|<n>|<n>|<n>|x|9223372036854775807|-9223372036854775808"),
+	"value":  choices("<int>|<int>|hello|1.5||a\r\nb\x00\xff"),
+	"text":   choices("<int>|<n>|<n>|hello|1.5||a\r\né"),
+	"when":   choices("NX|XX|GET|NX GET|XX GET|KEEPTTL|NX XX|EX 0"),
+	"write":  choices("SET <s> <value>|INCR <s>|LPUSH <l> <value>|HSET <h> <field> <value>|SADD <set> <n>|DEL <key>"),
+	"inner":  choices("<write>|<write>|<write>|GET <s>|HGETALL <h>|SELECT <n>|SELECT 0|PING|BLPOP <l> 0|NOSUCH|GET|MULTI"),
+	"queued": slices.Concat(slices.DeleteFunc(slices.Clone(mapped), isUnordered), choices("INCR s2|PING|NOSUCH|MULTI|WATCH str:1|UNWATCH")),
 }
 
 func choices(s string) []string { return strings.Split(s, "|") }
+
+// isUnordered reports whether a step's reply lists a hash in any order, which canonical cannot see inside EXEC.
+func isUnordered(step string) bool {
+	return slices.Contains(choices("HGETALL <mh>|HKEYS <mh>|HVALS <mh>"), step)
+}
 
 // stateless keeps a client on the shared connections.
 var stateless = choices("<write>|<write>|<write>|GET <s>|SET <s> <value> <when>|APPEND <s> <value>|INCRBY <s> <int>|" +
@@ -71,6 +77,29 @@ var mapped = choices("GET <ms>|GET <ms>|SET <ms> <text>|SET <ms> <text> <when>|S
 	"DEL <any> <any>|UNLINK <any>|EXISTS <any> <any> <any>|TOUCH <any> <any>|SET s1 <text>|GET s1|" +
 	"MSET <anys> 1 <anys>|GET <ms> x|HSET <mh> a|INCRBY <ms>")
 
+var transactions = choices("MULTI;<queued>;<queued>;<queued>;<queued>;EXEC|MULTI;<queued>;<queued>;EXEC|MULTI;<queued>;DISCARD|" +
+	"WATCH <ms> <mh>;GET <ms>;MULTI;<queued>;<queued>;EXEC|WATCH <ms>;SET <ms> <n>;MULTI;<queued>;EXEC|" +
+	"WATCH <ms>;SET <ms> <n>;UNWATCH;MULTI;<queued>;EXEC|MULTI;INCR <ms>;EVAL return(redis.call('get',KEYS[1])) 1 <ms>;EXEC")
+
+// scripts never fail after a write, which Redis would keep and the proxy rolls back.
+var scripts = []string{
+	"EVAL return(redis.call('get',KEYS[1])) 1 <ms>",
+	"EVAL return(redis.call('incrby',KEYS[1],ARGV[1])) 1 <ms> <int>",
+	"EVAL return(redis.call('set','str:'..ARGV[1],ARGV[2])) 0 <n> <text>",
+	"EVAL return{redis.pcall('decr',KEYS[1]),redis.call('get',KEYS[1]),redis.call('get','s1')} 1 <ms>",
+	"EVAL if(tonumber(redis.call('get',KEYS[1]))or(0))>0\tthen\treturn(redis.call('set',KEYS[1],0))end 1 <ms>",
+	"EVAL redis.call('hset',KEYS[1],ARGV[1],ARGV[2])return(redis.call('hmget',KEYS[1],'a','b','c')) 1 <mh> <field> <text>",
+	"EVAL return{redis.call('del',KEYS[1]),redis.call('exists',KEYS[1]),redis.call('setnx',KEYS[1],1.5)} 1 <ms>",
+	"EVAL return(redis.call('mget',unpack(KEYS))) 3 <ms> <any> <any>",
+	"EVAL return(cjson.encode{redis.call('strlen',KEYS[1]),redis.call('type',KEYS[1]).ok}) 1 <ms>",
+	"EVAL redis.setresp(3)return{type(redis.call('get',KEYS[1])),redis.call('hgetall',KEYS[2]).map.a} 2 <ms> <mh>",
+	"EVAL return{true,false,3.99,redis.status_reply('A'),{KEYS[1]},nil,1} 1 <ms>",
+	"EVAL return(redis.error_reply('SOLDOUT')) 1 <ms>",
+	"EVAL return(redis.call('hget',KEYS[1],'a')) 1 <ms>",
+	"EVAL return(redis.call('get')) 1 <ms>",
+	"EVAL_RO return(redis.call('incr',KEYS[1])) 1 <ms>",
+}
+
 const (
 	finalUnmapped = "SELECT 0;MGET s1 s2;HGETALL h1;LRANGE l1 0 -1;SMEMBERS set1;ZRANGE z1 0 -1;XRANGE x1 - +"
 	finalMapped   = "MGET str:1 str:2 str:3 s1 s2;HGETALL hash:1;HGETALL hash:2"
@@ -80,6 +109,8 @@ var workloads = map[string]workload{
 	"unmapped on shared connections":  {steps: stateless, final: finalUnmapped},
 	"unmapped on private connections": {steps: slices.Concat(stateless, stateful, stateful), final: finalUnmapped},
 	"mapped":                          {steps: mapped, final: finalMapped, looseErrors: true},
+	"mapped in transactions":          {steps: slices.Concat(transactions, choices("GET <ms>|HGETALL <mh>")), final: finalMapped, looseErrors: true},
+	"mapped in scripts":               {steps: slices.Concat(scripts, choices("GET <ms>|SET s1 <text>|HDEL <mh> a")), final: finalMapped, looseErrors: true},
 	"mapped beside transactions": {final: finalMapped, looseErrors: true,
 		steps: slices.Concat(mapped, choices("MULTI;SET s1 <text>;GET s2;EXEC|MULTI;INCR s2;EXEC"))},
 }
@@ -95,7 +126,7 @@ const differentialMappings = `
 
 func TestRandomCommandsGetTheRepliesOfRedis(t *testing.T) {
 	t.Parallel()
-	s, reference := start(t, differentialSchema, differentialMappings), testenv.StartRedis(t)
+	s, reference := start(t, differentialSchema, differentialMappings+patientScripts), testenv.StartRedis(t)
 	sameTexts := strings.Contains(dial(t, reference.Addr).run("INFO server"), "redis_version:7.0.")
 	for name, w := range workloads {
 		for seed, mode := range []struct{ protocol, depth int }{{2, 1}, {3, 1}, {2, 40}, {3, 40}} {
@@ -154,6 +185,13 @@ func expand(random *rand.Rand, step string) string {
 func canonical(name, reply string, loose bool) string {
 	if isError(reply) && loose {
 		return strings.Fields(reply)[0]
+	}
+	if loose && reply[0] == '*' && (name == "EXEC" || name == "EVAL") {
+		var parts []string
+		for _, element := range resp.Elements([]byte(reply)) {
+			parts = append(parts, canonical("", string(element), loose))
+		}
+		return reply[:2] + strings.Join(parts, "")
 	}
 	width := map[string]int{"HGETALL": 2, "HKEYS": 1, "HVALS": 1}[name]
 	if width == 0 || reply[0] != '*' && reply[0] != '%' {

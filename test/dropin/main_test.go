@@ -34,6 +34,9 @@ const shopMappings = `
   - {key: "product:{id}", table: products, fields: [name, stock], mode: write-through}
 `
 
+// patientScripts follows the mappings in a test whose scripts run in the proxy.
+const patientScripts = "scripts: {timeout: 10s}\n"
+
 // stack is a proxy with its Redis and its database.
 type stack struct {
 	redis *testenv.Redis
