@@ -44,17 +44,14 @@ func TestLibrariesInOtherLanguages(t *testing.T) {
 }
 
 // redis-py's pipeline() is MULTI/EXEC unless it is told otherwise.
-func TestRedisPyDefaultPipelineIsRefusedWholeOnMappedKeys(t *testing.T) {
+func TestRedisPyDefaultPipelineIsServedOnMappedKeys(t *testing.T) {
 	eachLogin(t, func(t *testing.T, s *shop) {
 		printed := output(t, python(), s.scriptArgs("redis_py_transaction.py")...)
 		var seen struct{ Unmapped, Mapped string }
 		require.NoError(t, json.Unmarshal([]byte(printed), &seen), printed)
 		assert.Equal(t, "[1, 2]", seen.Unmapped)
-
-		// If it were served: "[9, 3]", 9 and "3".
-		wantReply, wantStock, wantVisits := "UNSUPPORTED", 10, "2"
-		assert.Contains(t, seen.Mapped, wantReply)
-		assert.Equal(t, wantStock, s.products(t)[0].Stock)
-		assert.Equal(t, wantVisits, s.cache.Get(t.Context(), "visits").Val())
+		assert.Equal(t, "[9, 3]", seen.Mapped)
+		assert.Equal(t, 9, s.products(t)[0].Stock)
+		assert.Equal(t, "3", s.cache.Get(t.Context(), "visits").Val())
 	})
 }
