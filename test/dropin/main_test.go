@@ -124,12 +124,10 @@ func (c *client) expect(command, want string) {
 	require.Equal(c.t, want, c.run(command), command)
 }
 
-// fails expects an error that starts with the given text, and returns it.
-func (c *client) fails(command, prefix string) string {
+// fails expects an error that starts with the given text.
+func (c *client) fails(command, prefix string) {
 	c.t.Helper()
-	reply := c.run(command)
-	requireError(c.t, prefix, reply, command)
-	return reply
+	requireError(c.t, prefix, c.run(command), command)
 }
 
 // send writes the commands at once, and reads nothing.
