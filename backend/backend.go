@@ -52,6 +52,7 @@ type Backend struct {
 	trust       atomic.Pointer[Trust]
 	identities  identities
 	databaseErr atomic.Pointer[error]
+	resweeps    atomic.Int64 // how many have been asked for
 	recheck     chan struct{}
 	settled     func() // marks the end of the first attempt to become ready
 	attempted   chan struct{}

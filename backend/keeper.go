@@ -19,11 +19,13 @@ type keeper struct {
 	generation int64         // of this proxy's mappings and database; zero until it has claimed or shared the marker
 	database   string        // the identity under which it last did
 	yielded    *cache.Marker // the one that superseded it, if any
+	reswept    int64         // the resweeps that it has begun
 }
 
 // check looks at Redis and takes the next step. Only a look at a matching marker gives trust.
 func (k *keeper) check(ctx context.Context) error {
 	_, changes := k.seen()
+	resweeps := k.resweeps.Load()
 	identity, marker, err := k.cache.Observe(ctx)
 	if errors.Is(err, cache.ErrReplica) {
 		// The address may lead to the new primary by now, which only a new connection can tell.
@@ -42,6 +44,9 @@ func (k *keeper) check(ctx context.Context) error {
 		k.publish(next, changes)
 		return nil
 	}
+	if marker != nil && resweeps != k.reswept {
+		marker.Redis = "" // That makes it another server's, which is swept.
+	}
 	own := &cache.Marker{Format: cache.Format, Redis: identity, Database: database, Mappings: k.claims()}
 
 	switch {
@@ -51,6 +56,8 @@ func (k *keeper) check(ctx context.Context) error {
 		k.generation, k.database, k.yielded = max(k.generation, marker.Generation), database, nil
 		if len(marker.Sweep) > 0 {
 			next.doubt, next.superseded, next.foreign = errSweeping, nil, nil
+			// Writes wait only for the keys of other mappings, which they would not invalidate.
+			next.started = next.started || len(without(marker.Sweep, own.Mappings)) == 0
 			k.publish(next, changes)
 			return k.finishSweep(ctx, marker)
 		}
@@ -66,7 +73,7 @@ func (k *keeper) check(ctx context.Context) error {
 	default:
 		next.doubt = errSweeping
 		k.publish(next, changes)
-		return k.claim(ctx, marker, own)
+		return k.claim(ctx, marker, own, resweeps)
 	}
 	k.publish(next, changes)
 	return nil
@@ -88,7 +95,7 @@ func (k *keeper) outranked(marker, own *cache.Marker) bool {
 }
 
 // claim writes a marker with a new epoch, which stops every fill in flight, and lists what to sweep.
-func (k *keeper) claim(ctx context.Context, found, own *cache.Marker) error {
+func (k *keeper) claim(ctx context.Context, found, own *cache.Marker, resweeps int64) error {
 	if found == nil {
 		found = &cache.Marker{}
 	}
@@ -108,8 +115,12 @@ func (k *keeper) claim(ctx context.Context, found, own *cache.Marker) error {
 		own.Sweep = append(without(found.Mappings, own.Mappings), own.Mappings...)
 	}
 	own.Sweep = append(own.Sweep, without(found.Sweep, own.Sweep)...)
-	if err := k.cache.Swap(ctx, found.Epoch, own); err != nil {
+	swapped, err := k.cache.Swap(ctx, found.Epoch, own)
+	if err != nil {
 		return fmt.Errorf("writing the marker: %w", err)
+	}
+	if swapped {
+		k.reswept = resweeps
 	}
 	k.nudge()
 	return nil
@@ -138,7 +149,7 @@ func (k *keeper) finishSweep(ctx context.Context, marker *cache.Marker) error {
 		// A new epoch stops slower sweepers: the keys of a dropped mapping are the app's from now on.
 		swept := *marker
 		swept.Epoch, swept.Sweep = rand.Text(), nil
-		err = k.cache.Swap(ctx, marker.Epoch, &swept)
+		_, err = k.cache.Swap(ctx, marker.Epoch, &swept)
 	}
 	if err != nil && !errors.Is(err, cache.ErrEpoch) {
 		return fmt.Errorf("sweeping: %w", err)

@@ -71,6 +71,14 @@ func (all *sockets) reached(process string) {
 	all.process, all.known = process, all.dialled
 }
 
+func (all *sockets) cutAll() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for s := range all.open {
+		s.cut()
+	}
+}
+
 // cut does without the goodbye of TLS, which may block.
 func (s *socket) cut() {
 	conn := s.Conn

@@ -29,6 +29,7 @@ type Config struct {
 // Cache describes the Redis behind the proxy.
 type Cache struct {
 	URL            string        // redis://, rediss://, unix:// or Embedded; may hold a password
+	Sentinel       bool          // URL names Sentinels, in the form of go-redis's ParseFailoverURL
 	Timeout        time.Duration // of the proxy's own calls and cache lookups
 	CommandTimeout time.Duration // of silence from Redis on a shared connection
 	TLS            *ClientTLS    // nil unless the file has cache.tls

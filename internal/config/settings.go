@@ -95,14 +95,22 @@ func readListenerTLS(s section) *ListenerTLS {
 	}
 }
 
+var masterName = regexp.MustCompile(`^rediss?://.*[?&]master_name=[^&]`)
+
 func readCache(s section) Cache {
-	s.get("topology").oneOf("standalone")
 	tls := s.get("tls")
 	c := Cache{
 		URL:            s.require("url", "add "+cacheURLForms).cacheURL(),
+		Sentinel:       s.get("topology").oneOf("standalone", "sentinel") == "sentinel",
 		Timeout:        s.get("timeout").duration(500 * time.Millisecond),
 		CommandTimeout: s.get("command_timeout").duration(30 * time.Second),
 		TLS:            readClientTLS(tls.section()),
+	}
+	switch named := masterName.MatchString(c.URL); {
+	case c.Sentinel && c.URL != "" && !named:
+		s.get("url").fail("with topology sentinel, write redis://SENTINEL:26379?master_name=NAME&addr=ANOTHER:26379")
+	case named && !s.get("topology").isSet():
+		s.get("url").fail("master_name is for Sentinel; add topology: sentinel")
 	}
 	if c.TLS != nil && c.URL != "" && !strings.HasPrefix(c.URL, "rediss://") {
 		tls.fail("it applies only to a rediss:// url; change the url, or remove this section")

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -15,6 +16,9 @@ import (
 	"lockstep/proxy"
 	"lockstep/queue"
 )
+
+// startupWait is how long clients wait for a first check of the cache, which may have to scan all of it.
+const startupWait = 5 * time.Second
 
 // Serve runs a proxy until the context ends, or until the backend finds that it must not serve.
 // It calls listening once it takes clients.
@@ -46,7 +50,7 @@ func Serve(ctx context.Context, c *config.Config, log *slog.Logger, listening fu
 	backendCtx, stopBackend := context.WithCancel(context.WithoutCancel(ctx))
 	outcome := make(chan error, 1)
 	go func() {
-		err := stores.Run(backendCtx)
+		err := stores.Run(backendCtx, log)
 		fail(err)
 		outcome <- err
 	}()
@@ -74,6 +78,7 @@ func serveClients(ctx context.Context, c *config.Config, stores *Stores, options
 	defer stopAdmin()
 	select {
 	case <-stores.Attempted():
+	case <-time.After(startupWait):
 	case <-ctx.Done():
 	}
 	if ctx.Err() != nil {

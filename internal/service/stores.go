@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,28 +15,37 @@ import (
 	"lockstep/backend"
 	"lockstep/internal/config"
 	"lockstep/internal/embedded"
+	"lockstep/internal/sentinel"
 )
 
 // Stores is the backend of a configuration, with the way to its Redis.
 type Stores struct {
 	*backend.Backend
-	Redis    redis.Options
-	embedded *embedded.Cache
+	Redis     redis.Options
+	embedded  *embedded.Cache
+	sentinels *sentinel.Group
 }
 
 // Open prepares the stores without connecting.
 func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 	s := &Stores{}
 	var err error
-	if c.Cache.URL != config.Embedded {
+	switch {
+	case c.Cache.Sentinel:
+		s.Redis, s.sentinels, err = sentinelOptions(c.Cache, func(conn net.Conn) net.Conn { return s.Track(conn) })
+	case c.Cache.URL != config.Embedded:
 		s.Redis, err = redisOptions(c.Cache)
-	} else if s.embedded, err = embedded.Start(); err == nil {
-		s.Redis = s.embedded.Options()
+	default:
+		if s.embedded, err = embedded.Start(); err == nil {
+			s.Redis = s.embedded.Options()
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.trackConnections(c.Cache.Timeout)
+	if s.sentinels == nil {
+		s.trackConnections(c.Cache.Timeout)
+	}
 	options := backend.Options{
 		Redis: s.Redis, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log,
 		ChangeTable: c.Changes.Table, ChangePoll: c.Changes.Poll, MaxChangeLag: c.Changes.MaxLag, AuditInterval: c.AuditInterval,
@@ -75,31 +85,29 @@ func (s *Stores) trackConnections(timeout time.Duration) {
 	}
 }
 
+// Run is the backend's Run, following any failovers.
+func (s *Stores) Run(ctx context.Context, log *slog.Logger) error {
+	var follower sync.WaitGroup
+	defer follower.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if s.sentinels != nil {
+		follower.Go(func() { s.sentinels.Follow(ctx, s.Backend, log) })
+	}
+	return s.Backend.Run(ctx)
+}
+
 // Close ends the connections.
 func (s *Stores) Close() {
 	if s.Backend != nil {
 		_ = s.Backend.Close()
 	}
+	if s.sentinels != nil {
+		s.sentinels.Close()
+	}
 	if s.embedded != nil {
 		s.embedded.Close()
 	}
-}
-
-func redisOptions(c config.Cache) (redis.Options, error) {
-	options, err := redis.ParseURL(c.URL)
-	if err != nil {
-		// The parser's message may quote the URL, and with it the password.
-		return redis.Options{}, errors.New("cache.url is not a valid Redis URL; check its options and escaping")
-	}
-	if options.TLSConfig != nil && c.TLS != nil {
-		if options.TLSConfig, err = c.TLS.Load(); err != nil {
-			return redis.Options{}, err
-		}
-		if options.TLSConfig.ServerName == "" {
-			options.TLSConfig.ServerName, _, _ = net.SplitHostPort(options.Addr)
-		}
-	}
-	return *options, nil
 }
 
 // Locate puts the file and line before each mapping that an error finds fault with.

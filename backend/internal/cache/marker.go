@@ -28,7 +28,8 @@ type Marker struct {
 	Redis      string  `json:"redis"`
 	Database   string  `json:"database"`
 	Mappings   []Claim `json:"mappings"`
-	Sweep      []Claim `json:"sweep,omitempty"` // still to be removed; until then nothing is trusted
+	Sweep      []Claim `json:"sweep,omitempty"`   // still to be removed; until then nothing is trusted
+	Deposed    bool    `json:"deposed,omitempty"` // the primary that Redis names has been replaced
 }
 
 // Claim is a mapping as other proxies need to know it.
@@ -63,7 +64,11 @@ func (c *Cache) Observe(ctx context.Context) (string, *Marker, error) {
 		err = ErrReplica
 	}
 	if epoch := fields.Val()["epoch"]; epoch != "" {
-		return identity, decodeMarker(epoch, fields.Val()["doc"]), err
+		marker := decodeMarker(epoch, fields.Val()["doc"])
+		if err == nil && marker.Deposed && marker.Redis == identity {
+			err = ErrDeposed
+		}
+		return identity, marker, err
 	}
 	return identity, nil, err
 }
@@ -104,15 +109,14 @@ local epoch = redis.pcall('hget', KEYS[1], 'epoch')
 if (type(epoch) == 'string' and epoch or '') == ARGV[1] then
 	redis.call('del', KEYS[1])
 	redis.call('hset', KEYS[1], 'epoch', ARGV[2], 'doc', ARGV[3])
+	return {'swapped'}
 end
 return {}`)
 
 // Swap writes the marker if the epoch in Redis is still old, which is "" for no marker.
 // Only Observe tells what stands afterwards.
-func (c *Cache) Swap(ctx context.Context, old string, marker *Marker) error {
-	doc, err := json.Marshal(marker)
-	if err == nil {
-		_, err = c.run(ctx, swapScript, newCall(old, marker.Epoch, doc))
-	}
-	return err
+func (c *Cache) Swap(ctx context.Context, old string, marker *Marker) (swapped bool, err error) {
+	doc, _ := json.Marshal(marker) // It always encodes.
+	reply, err := c.run(ctx, swapScript, newCall(old, marker.Epoch, doc))
+	return len(reply) > 0, err
 }

@@ -1,0 +1,31 @@
+package backend
+
+import (
+	"context"
+	"errors"
+)
+
+var errFailover = errors.New("the Redis primary has changed")
+
+// Failover leaves a Redis primary that has been replaced, but may still be running and serving other
+// proxies. redirect must make new connections go to its successor, and they must all be Tracked.
+//
+// The former primary is deposed first, so by this proxy's first write on the new one, no other can
+// serve a hit from the former or have a write accepted there. It reports whether that succeeded.
+func (b *Backend) Failover(ctx context.Context, redirect func()) (deposed bool) {
+	deposed = b.cache.Depose(ctx) == nil
+	redirect()
+	b.identities.sockets.cutAll()
+	// This proxy's own last writes may have reached only the former primary, after the new one was swept.
+	b.Resweep()
+	return deposed
+}
+
+// Resweep distrusts the cache until a sweep that begins after the call has ended.
+func (b *Backend) Resweep() {
+	b.identities.mu.Lock()
+	defer b.identities.mu.Unlock()
+	b.resweeps.Add(1)
+	b.identities.changes++
+	b.distrust(errFailover)
+}

@@ -1,0 +1,40 @@
+package cache
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"time"
+)
+
+// deposedFor outlasts Sentinel's demotion of a former primary, and yet ends a mistake by itself.
+const deposedFor = time.Minute
+
+// ErrDeposed means that another proxy has seen this primary replaced.
+var ErrDeposed = errors.New("the server has been replaced as the primary")
+
+var deposeScript = script(`
+redis.call('del', KEYS[1])
+redis.call('hset', KEYS[1], 'epoch', ARGV[1], 'doc', ARGV[2])
+redis.call('pexpire', KEYS[1], ARGV[3])
+return {}`)
+
+// Depose gives the server a marker that stops every proxy's writes and fills on it, and ends their
+// connections, since a hit does not look at the marker. Sentinel ends them too, when it demotes it.
+func (c *Cache) Depose(ctx context.Context) error {
+	identity, _, err := c.Observe(ctx)
+	if errors.Is(err, ErrReplica) {
+		return nil
+	}
+	if err == nil {
+		doc, _ := json.Marshal(Marker{Format: Format, Redis: identity, Deposed: true}) // It always encodes.
+		_, err = c.run(ctx, deposeScript, newCall(rand.Text(), doc, deposedFor.Milliseconds()))
+	} else if errors.Is(err, ErrDeposed) { // Its deposer may not have ended the connections yet.
+		err = nil
+	}
+	if err != nil {
+		return err
+	}
+	return c.client.ClientKillByFilter(ctx, "TYPE", "normal").Err()
+}
