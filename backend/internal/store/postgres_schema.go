@@ -41,7 +41,14 @@ func (p *postgres) Inspect(ctx context.Context, name string) (*Relation, error) 
 	var relation *Relation
 	err := p.once(ctx, func(s *session) error {
 		relation = &Relation{}
-		return classify(s.inspect(name, relation))
+		// A query with arguments takes two round trips, which a pooler keeps together only in a transaction.
+		if err := s.exec("BEGIN"); err != nil {
+			return err
+		}
+		if err := s.inspect(name, relation); err != nil {
+			return classify(err)
+		}
+		return s.exec("ROLLBACK")
 	})
 	if err == nil && relation.Name == "" {
 		err = Refusal(fmt.Sprintf("the database has no table or view %q; if it is in another schema, write schema.table", name))
