@@ -98,10 +98,10 @@ func readListenerTLS(s section) *ListenerTLS {
 var masterName = regexp.MustCompile(`^rediss?://.*[?&]master_name=[^&]`)
 
 func readCache(s section) Cache {
-	tls := s.get("tls")
+	tls, topology := s.get("tls"), s.get("topology").oneOf("standalone", "sentinel")
 	c := Cache{
 		URL:            s.require("url", "add "+cacheURLForms).cacheURL(),
-		Sentinel:       s.get("topology").oneOf("standalone", "sentinel") == "sentinel",
+		Sentinel:       topology == "sentinel",
 		Timeout:        s.get("timeout").duration(500 * time.Millisecond),
 		CommandTimeout: s.get("command_timeout").duration(30 * time.Second),
 		TLS:            readClientTLS(tls.section()),
@@ -109,8 +109,8 @@ func readCache(s section) Cache {
 	switch named := masterName.MatchString(c.URL); {
 	case c.Sentinel && c.URL != "" && !named:
 		s.get("url").fail("with topology sentinel, write redis://SENTINEL:26379?master_name=NAME&addr=ANOTHER:26379")
-	case named && !s.get("topology").isSet():
-		s.get("url").fail("master_name is for Sentinel; add topology: sentinel")
+	case named && (topology == "standalone" || !s.get("topology").isSet()):
+		s.get("url").fail("master_name is for Sentinel; write topology: sentinel")
 	}
 	if c.TLS != nil && c.URL != "" && !strings.HasPrefix(c.URL, "rediss://") {
 		tls.fail("it applies only to a rediss:// url; change the url, or remove this section")
