@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,23 +19,67 @@ const (
 
 // Cache is what a failover happens to. *backend.Backend is one.
 type Cache interface {
-	// Failover calls redirect, and reports whether the former primary can no longer mislead any proxy.
-	Failover(ctx context.Context, redirect func()) (deposed bool)
+	// Failover calls redirect, and reports whether it could stop other proxies from using the former primary.
+	Failover(ctx context.Context, term int64, redirect func()) (deposed bool)
+	// Elected gives the term for which the primary in use was chosen.
+	Elected(term int64)
 	// Resweep distrusts the cache until it has been swept.
 	Resweep()
 }
 
+// report is what one Sentinel said, or the zero view if it did not answer.
+type report struct {
+	sentinel *redis.Client
+	said     view
+	during   view // the one in use when it was asked
+}
+
 // Follow moves the cache to each new primary, until the context ends.
+// With no Sentinel in reach the primary stays, as it does for any client.
 func (g *Group) Follow(ctx context.Context, cache Cache, log *slog.Logger) {
 	var background sync.WaitGroup
 	defer background.Wait()
-	events := make(chan struct{}, 1)
+	reports := make(chan report)
 	for _, sentinel := range g.sentinels {
+		events := make(chan struct{}, 1)
 		background.Go(func() { listen(ctx, sentinel, events) })
+		background.Go(func() { g.question(ctx, sentinel, events, reports) })
 	}
 	rivals := &rivals{addresses: map[string]bool{}}
 	background.Go(func() { rivals.watch(ctx, g, cache) })
 
+	views := map[*redis.Client]view{}
+	for {
+		var r report
+		select {
+		case <-ctx.Done():
+			return
+		case r = <-reports:
+		}
+		current := g.view()
+		if current.address == "" || r.during != current {
+			continue // The answer may be older than the view in use.
+		}
+		if views[r.sentinel] = r.said; r.said.address == "" {
+			delete(views, r.sentinel)
+		}
+		next := choose(current, slices.Collect(maps.Values(views)), len(g.sentinels))
+		if next != current {
+			clear(views)
+		}
+		if next.address == current.address {
+			g.adopt(next)
+		} else {
+			deposed := cache.Failover(ctx, max(next.epoch, current.epoch+1), func() { g.adopt(next) })
+			rivals.note(current.address, next.address)
+			log.Warn("following a Sentinel failover", "from", current.address, "to", next.address, "former_primary_fenced", deposed)
+		}
+		cache.Elected(next.epoch)
+	}
+}
+
+// question asks one Sentinel at its own pace, so that a slow one is heard and delays no other.
+func (g *Group) question(ctx context.Context, sentinel *redis.Client, events <-chan struct{}, reports chan<- report) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
@@ -44,25 +89,13 @@ func (g *Group) Follow(ctx context.Context, cache Cache, log *slog.Logger) {
 		case <-ticker.C:
 		case <-events:
 		}
-		// With no Sentinel in reach the primary stays, as it does for any client.
-		current := g.view()
-		views, _ := g.poll(ctx)
-		if len(views) == 0 || current.address == "" {
-			continue
+		r := report{sentinel: sentinel, during: g.view()}
+		r.said, _ = g.ask(ctx, sentinel)
+		select {
+		case <-ctx.Done():
+			return
+		case reports <- r:
 		}
-		next := choose(current, views, len(g.sentinels))
-		redirect := func() {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			g.current = next
-		}
-		if next.address == current.address {
-			redirect()
-			continue
-		}
-		deposed := cache.Failover(ctx, redirect)
-		rivals.note(current.address, next.address, deposed)
-		log.Warn("following a Sentinel failover", "from", current.address, "to", next.address, "former_primary_fenced", deposed)
 	}
 }
 
@@ -83,19 +116,18 @@ func listen(ctx context.Context, sentinel *redis.Client, events chan<- struct{})
 	}
 }
 
-// rivals are former primaries that were out of reach at their failover. A proxy cut off with one
-// may go on deleting keys only there, so the cache is swept again once it has been demoted.
+// rivals are former primaries that may still take writes: deposing one can fail, and does not outlast
+// its restart. A proxy cut off with one deletes keys only there, so the cache is swept again at its demotion.
 type rivals struct {
 	mu        sync.Mutex
 	addresses map[string]bool
 }
 
-func (r *rivals) note(former, primary string, deposed bool) {
+func (r *rivals) note(former, primary string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if delete(r.addresses, primary); !deposed {
-		r.addresses[former] = true
-	}
+	delete(r.addresses, primary)
+	r.addresses[former] = true
 }
 
 func (r *rivals) watch(ctx context.Context, g *Group, cache Cache) {

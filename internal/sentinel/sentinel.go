@@ -3,6 +3,7 @@
 package sentinel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,18 +74,28 @@ func (g *Group) view() view {
 	return g.current
 }
 
+func (g *Group) adopt(next view) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.current = next
+}
+
 // choose takes the highest epoch, since a Sentinel that was cut off still names the former primary.
-// It goes back only where most Sentinels agree, as after the primary was registered anew.
+// It goes back only where every Sentinel agrees, as after the primary was registered anew. A majority
+// is not enough: early in a failover, only its leader knows of it.
 func choose(current view, views []view, sentinels int) view {
-	best := slices.MaxFunc(views, func(a, b view) int { return int(a.epoch - b.epoch) })
-	agreeing := len(slices.DeleteFunc(slices.Clone(views), func(v view) bool { return v != best }))
-	if current.address == "" || best.epoch > current.epoch || agreeing == len(views) && 2*agreeing > sentinels && best.epoch == 0 {
+	if len(views) == 0 {
+		return current
+	}
+	best := slices.MaxFunc(views, func(a, b view) int { return cmp.Compare(a.epoch, b.epoch) })
+	unanimous := len(views) == sentinels && !slices.ContainsFunc(views, func(v view) bool { return v != best })
+	if current.address == "" || best.epoch > current.epoch || unanimous {
 		return best
 	}
 	return current
 }
 
-// poll returns the answers that come soon after the first. A hung Sentinel must not delay a switch.
+// poll returns the answers that come soon after the first. A hung Sentinel must not delay a start.
 func (g *Group) poll(ctx context.Context) ([]view, error) {
 	type answer struct {
 		view

@@ -26,6 +26,7 @@ type Cache struct {
 	client  *redis.Client
 	timeout time.Duration
 	serving atomic.Bool
+	term    atomic.Int64 // for which Sentinel chose this primary
 }
 
 // Entry names a mapped key.

@@ -20,15 +20,23 @@ redis.call('hset', KEYS[1], 'epoch', ARGV[1], 'doc', ARGV[2])
 redis.call('pexpire', KEYS[1], ARGV[3])
 return {}`)
 
+// Elected makes Observe disregard a deposal for this term or an earlier one.
+func (c *Cache) Elected(term int64) { c.term.Store(term) }
+
 // Depose gives the server a marker that stops every proxy's writes and fills on it, and ends their
 // connections, since a hit does not look at the marker. Sentinel ends them too, when it demotes it.
-func (c *Cache) Depose(ctx context.Context) error {
-	identity, _, err := c.Observe(ctx)
+func (c *Cache) Depose(ctx context.Context, term int64) error {
+	identity, found, err := c.Observe(ctx)
 	if errors.Is(err, ErrReplica) {
 		return nil
 	}
 	if err == nil {
-		doc, _ := json.Marshal(Marker{Format: Format, Redis: identity, Deposed: true}) // It always encodes.
+		// Naming no database is what stops the writes. The mappings stay known, in case the server returns.
+		marker := Marker{Format: Format, Redis: identity, Deposed: term}
+		if found != nil {
+			marker.Mappings, marker.Sweep = found.Mappings, found.Sweep
+		}
+		doc, _ := json.Marshal(marker) // It always encodes.
 		_, err = c.run(ctx, deposeScript, newCall(rand.Text(), doc, deposedFor.Milliseconds()))
 	} else if errors.Is(err, ErrDeposed) { // Its deposer may not have ended the connections yet.
 		err = nil

@@ -29,7 +29,7 @@ type Marker struct {
 	Database   string  `json:"database"`
 	Mappings   []Claim `json:"mappings"`
 	Sweep      []Claim `json:"sweep,omitempty"`   // still to be removed; until then nothing is trusted
-	Deposed    bool    `json:"deposed,omitempty"` // the primary that Redis names has been replaced
+	Deposed    int64   `json:"deposed,omitempty"` // the term from which the primary that Redis names is replaced
 }
 
 // Claim is a mapping as other proxies need to know it.
@@ -53,6 +53,7 @@ func decodeMarker(epoch, doc string) *Marker {
 func (c *Cache) Observe(ctx context.Context) (string, *Marker, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	term := c.term.Load() // Read later, it could be the term of this server's successor.
 	pipe := c.client.Pipeline()
 	fields := pipe.HGetAll(ctx, markerKey)
 	info := pipe.Info(ctx, "server", "replication")
@@ -65,7 +66,7 @@ func (c *Cache) Observe(ctx context.Context) (string, *Marker, error) {
 	}
 	if epoch := fields.Val()["epoch"]; epoch != "" {
 		marker := decodeMarker(epoch, fields.Val()["doc"])
-		if err == nil && marker.Deposed && marker.Redis == identity {
+		if err == nil && marker.Deposed > term && marker.Redis == identity {
 			err = ErrDeposed
 		}
 		return identity, marker, err
