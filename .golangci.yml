@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [bench, clients, soak]
+  build-tags: [bench, clients, soak, topology]
   allow-parallel-runners: true
 
 linters:

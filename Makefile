@@ -1,10 +1,10 @@
 FUZZTIME ?= 30s
 GOLANGCI_LINT_VERSION := 2.15.0
 
-# bin/ may hold the linter, and Debian puts nutcracker in /usr/sbin.
+# bin/ may hold the linter, and Debian puts nutcracker, nginx and pgbouncer in /usr/sbin.
 export PATH := $(CURDIR)/bin:$(PATH):/usr/sbin
 
-.PHONY: build run test test-clients soak bench fuzz model lint
+.PHONY: build run test test-clients test-topology soak bench fuzz model lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/lockstep .
@@ -22,6 +22,11 @@ test-clients:
 	@.ci/install redis postgres clients
 	cd test/clients && npm ci --no-audit --no-fund
 	go test -tags clients -count=1 ./test/clients/
+
+# Sentinel, nginx and PgBouncer. The tests mostly wait for failovers, so all run at once.
+test-topology:
+	@.ci/install redis postgres nginx pgbouncer
+	go test -tags topology -count=1 -parallel 8 -v ./test/topology/
 
 soak:
 	@.ci/install redis postgres
@@ -53,5 +58,5 @@ lint:
 	@.ci/install golangci-lint@$(GOLANGCI_LINT_VERSION)
 	@files=$$(gofmt -l .) || exit; [ -z "$$files" ] || { echo "Run gofmt -w on:"; echo "$$files"; exit 1; }
 	go vet ./...
-	go vet -tags bench,clients,soak ./...
+	go vet -tags bench,clients,soak,topology ./...
 	env golangci-lint run ./...
