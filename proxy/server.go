@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"io"
 	"log/slog"
 	"net"
 	"sync"
@@ -88,6 +89,9 @@ func New(ctx context.Context, o Options) *Server {
 	return s
 }
 
+// unusedWriter replaces each connection's own, which sessions bypass, and so frees its 4 KiB.
+var unusedWriter = redcon.NewWriter(io.Discard)
+
 // Serve runs until the context ends. It then stops accepting, answers the commands that it has
 // taken, and closes the listener and its own connections. A Server serves once.
 func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
@@ -103,6 +107,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	err := redcon.Serve(guarded,
 		func(conn redcon.Conn, cmd redcon.Command) { conn.Context().(*session).serve(cmd) },
 		func(conn redcon.Conn) bool {
+			*redcon.BaseWriter(conn) = *unusedWriter
 			conn.SetContext(newSession(s, conn.NetConn().(*framing.Conn)))
 			return true
 		},

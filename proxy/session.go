@@ -43,6 +43,7 @@ type session struct {
 func newSession(server *Server, conn *framing.Conn) *session {
 	s := &session{server: server, conn: conn, window: firstWindow}
 	s.admitAnonymous()
+	conn.SetAnonymous(s.user == nil)
 	return s
 }
 
@@ -65,6 +66,7 @@ func (s *session) serve(first redcon.Command) {
 	for _, cmd := range s.conn.Pipeline() {
 		s.take(cmd)
 	}
+	s.conn.SetAnonymous(s.user == nil)
 	if !s.conn.More() {
 		s.settle()
 		s.flush()

@@ -20,7 +20,8 @@ func tuneRuntime() {
 }
 
 // paceCollector makes collections rare on a small heap, where Go would run one every 4 MB and
-// stall every client each time. A large heap keeps Go's default, as does anyone who sets GOGC.
+// stall every client each time. A large heap is mostly idle connections' buffers,
+// which are cheap to mark, so it may grow by only a quarter. GOGC overrides this.
 func paceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -28,7 +29,7 @@ func paceCollector() {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
 	live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), 4<<20)
-	debug.SetGCPercent(max(100, int(100*garbageAllowance/live)))
+	debug.SetGCPercent(max(25, int(100*garbageAllowance/live)))
 	// This runs again after the next collection.
 	runtime.AddCleanup(new([32]byte), func(struct{}) { paceCollector() }, struct{}{})
 }

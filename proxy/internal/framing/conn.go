@@ -27,6 +27,7 @@ type Conn struct {
 	readErr   error // follows the buffered commands
 	promised  bool  // More has said yes since the last Read
 	handshook bool
+	anonymous bool
 
 	reading sync.Mutex // held while a read of stream is under way
 	writing sync.Mutex // held while a write to stream is under way
@@ -79,6 +80,9 @@ func (c *Conn) read(p []byte) (int, error) {
 		case c.in.invalid != nil:
 			c.refuse(c.in.invalid)
 			return 0, c.in.invalid
+		case c.anonymous && len(c.in.buffer.data) > anonymousSize:
+			c.refuse(errAnonymous)
+			return 0, errAnonymous
 		case c.readErr != nil:
 			return 0, c.readErr
 		}
@@ -127,6 +131,14 @@ func (c *Conn) Command(parsed redcon.Command) redcon.Command {
 	}
 	return parsed
 }
+
+// anonymousSize is the largest command that Redis takes before AUTH: ten arguments of 16 KiB.
+const anonymousSize = 10 * 16 << 10
+
+var errAnonymous = protocolError("unauthenticated bulk length")
+
+// SetAnonymous says whether the client has yet to log in, and so may not make the proxy hold a large command.
+func (c *Conn) SetAnonymous(anonymous bool) { c.anonymous = anonymous }
 
 // More reports whether another command is buffered, so that the next Read
 // neither blocks nor fails unless the connection is closed first.
