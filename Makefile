@@ -30,7 +30,7 @@ test-topology:
 
 soak:
 	@.ci/install redis postgres
-	go test -tags soak -run Soak -count=1 -timeout 3h -v ./test/faults/
+	go test -tags soak -run Soak -count=1 -timeout 3h -v -p 1 ./test/faults/ ./test/outside/
 
 # For example: make bench BENCHFLAGS='-run Hits -rounds 9 -scale 2'
 # go test shows output as it comes only when it is given no package.

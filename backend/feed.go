@@ -23,7 +23,7 @@ const (
 var (
 	errBacklog    = errors.New("the outside writes made before the start have not been applied yet")
 	errBehind     = errors.New("outside writes are being applied later than changes.max_lag")
-	errNoTriggers = Unsupported.Because("outside writes are not being recorded; run `lockstep triggers install`")
+	errNoTriggers = Unsupported.Because("outside writes to some mapped table are not being recorded; run `lockstep triggers install`")
 )
 
 // feed applies the writes made around the proxy. Every proxy runs it, and none leads: an entry is
@@ -37,12 +37,14 @@ type feed struct {
 	watches      []store.Watch
 	hurry        chan struct{}
 
-	checked   time.Time // only run uses these three
-	following bool
+	checked   time.Time // only run uses these four
+	following bool      // the change table exists
+	complete  bool      // and so does every trigger
 	coverage  string
 
 	mu       sync.Mutex
 	caughtUp time.Time // every change committed before then has been applied
+	idle     bool      // there was no change table then, so there is nothing to fall behind
 	failure  error
 	next     *pass
 }
@@ -142,13 +144,16 @@ func (f *feed) run(ctx context.Context) {
 func (f *feed) catchUp(ctx context.Context, asked bool) error {
 	began := time.Now()
 	var err error
-	if asked && f.coverage != "" || time.Since(f.checked) > triggerCheck {
+	if asked && !f.complete || time.Since(f.checked) > triggerCheck {
 		err = f.checkTriggers(ctx)
 	}
 	if err == nil && f.following {
-		if err = f.drain(ctx); errors.As(err, new(store.Refusal)) {
-			f.checked = time.Time{}
-			err = fmt.Errorf("%w; the proxy's role needs SELECT and DELETE on %s", err, f.name)
+		err = f.drain(ctx)
+	}
+	if errors.As(err, new(store.Refusal)) {
+		err = fmt.Errorf("%w; the proxy's role needs SELECT and DELETE on %s", err, f.name)
+		if f.checkTriggers(ctx) == nil && !f.following {
+			err = nil // The triggers have just been removed.
 		}
 	}
 	f.mu.Lock()
@@ -156,10 +161,10 @@ func (f *feed) catchUp(ctx context.Context, asked bool) error {
 	if f.failure = err; err != nil {
 		return err
 	}
-	if f.caughtUp = began; time.Since(began) <= f.maxLag+f.poll {
+	if f.caughtUp, f.idle = began, !f.following; f.idle || time.Since(began) <= f.maxLag+f.poll {
 		f.setLag(nil)
 	}
-	if !f.following {
+	if !f.complete {
 		return errNoTriggers
 	}
 	return nil
@@ -171,7 +176,7 @@ func (f *feed) checkLag(answered time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case answered.Sub(f.caughtUp) <= f.maxLag+f.poll:
+	case f.idle, answered.Sub(f.caughtUp) <= f.maxLag+f.poll:
 	case f.failure != nil:
 		f.setLag(fmt.Errorf("outside writes cannot be applied: %w", f.failure))
 	case !f.caughtUp.IsZero():
@@ -180,6 +185,9 @@ func (f *feed) checkLag(answered time.Time) {
 }
 
 func (f *feed) drain(ctx context.Context) error {
+	f.mu.Lock()
+	f.idle = false
+	f.mu.Unlock()
 	for after := int64(0); ; {
 		asked := time.Now()
 		entries, err := f.read(ctx, after)

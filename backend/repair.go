@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"lockstep/backend/internal/cache"
+	"lockstep/backend/internal/store"
 )
 
 // Repair evicts the keys that differ, so the database wins. It needs Bind but not Run.
@@ -28,9 +29,10 @@ func (b *Backend) Served(ctx context.Context) (bool, error) { return b.cache.Ser
 // The fence's order is reversed here: Redis has the only copy, which goes only after the commit.
 func (b *Backend) Import(ctx context.Context, found []Difference, dryRun bool) ([]error, error) {
 	outcomes, writes := make([]error, len(found)), make([]*Write, len(found))
+	copies := make([][]cache.Entry, len(found))
 	var todo []*Write
 	for i, d := range found {
-		if outcomes[i] = b.importable(ctx, d); outcomes[i] == nil {
+		if copies[i], outcomes[i] = b.importable(ctx, d); outcomes[i] == nil {
 			writes[i] = &Write{Keys: []Key{d.Key}, Apply: d.write}
 			todo = append(todo, writes[i])
 		}
@@ -44,7 +46,7 @@ func (b *Backend) Import(ctx context.Context, found []Difference, dryRun bool) (
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	var imported []Difference
+	var spent []cache.Entry
 	for i, write := range writes {
 		if write != nil {
 			outcomes[i] = write.Err
@@ -53,34 +55,71 @@ func (b *Backend) Import(ctx context.Context, found []Difference, dryRun bool) (
 			outcomes[i] = errors.New("the row is locked; try again")
 		}
 		if outcomes[i] == nil && !dryRun {
-			imported = append(imported, found[i])
+			spent = append(append(spent, found[i].Key.of.entry(found[i].Name)), copies[i]...)
 		}
 	}
-	return outcomes, b.Repair(ctx, imported)
+	_, err := b.cache.Invalidate(ctx, "", spent)
+	return outcomes, err
 }
 
-func (b *Backend) importable(ctx context.Context, d Difference) error {
+// importable also returns the row's other keys that are mere copies, which the import makes stale.
+func (b *Backend) importable(ctx context.Context, d Difference) (copies []cache.Entry, err error) {
 	switch {
 	case d.Key.of.ReadThrough:
-		return errors.New("its mapping is read-through, so its rows are never written")
+		return nil, errors.New("its mapping is read-through, so its rows are never written")
 	case d.Foreign:
-		return errors.New("it has a type or fields that its mapping lacks")
+		return nil, errors.New("it has a type or fields that its mapping lacks")
 	}
-	// Each key would overwrite the other's value, and the last to come would win.
-	rivals := slices.DeleteFunc(d.Key.appendEntries(nil), func(e cache.Entry) bool { return e == d.Key.of.entry(d.Name) })
-	contents, err := b.cache.Peek(ctx, rivals)
+	others, err := b.keysOfRow(ctx, d.Key)
+	if err != nil {
+		return nil, err
+	}
+	others = slices.DeleteFunc(others, func(key Key) bool { return key.of == d.Key.of && key.name == d.Name })
+	entries := make([]cache.Entry, len(others))
+	for i, key := range others {
+		entries[i] = key.of.entry(key.name)
+	}
+	contents, err := b.cache.Peek(ctx, entries)
 	for i, content := range contents {
-		key, _, _ := b.Key(rivals[i].DB, []byte(rivals[i].Key))
-		if content.State == cache.Present && !key.of.ReadThrough && d.contradicts(key.of, key.of.decode(content)) {
-			return fmt.Errorf("%.100q holds another value for the same column; delete the wrong one from Redis", rivals[i].Key)
+		switch of := others[i].of; {
+		case of.ReadThrough || content.State == cache.NoRow || content.State == cache.NullRow:
+			copies = append(copies, entries[i])
+		case content.State == cache.Present && d.contradicts(of, of.decode(content)):
+			// Each key would overwrite the other's value, and the last to come would win.
+			return nil, fmt.Errorf("%.100q holds another value for the same column; delete the wrong one from Redis", entries[i].Key)
 		}
 	}
-	return err
+	return copies, err
+}
+
+// keysOfRow returns the row's key in every mapping of its table, whichever unique columns that goes by.
+func (b *Backend) keysOfRow(ctx context.Context, key Key) ([]Key, error) {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	var keys []Key
+	for _, of := range *b.bindings.Load() {
+		if of.table == key.of.table {
+			keys = append(keys, of.key(key.ids))
+		} else if of.view.Relation.Name == key.of.view.Relation.Name {
+			row := &store.Row{View: &store.View{Relation: of.view.Relation, Keys: key.of.view.Keys, Columns: of.view.Keys}, IDs: key.ids}
+			if _, err := b.db.Read(ctx, nil, []*store.Row{row}); err != nil {
+				return nil, fmt.Errorf("reading the row's other keys: %w", err)
+			}
+			entry := store.Entry{IDs: []string{}}
+			for _, id := range row.Values {
+				entry.IDs = append(entry.IDs, id.String)
+			}
+			if ids, _, one := newSource(of, of.view.Relation, of.view.Keys).affected(entry); one {
+				keys = append(keys, of.key(ids))
+			}
+		}
+	}
+	return keys, nil
 }
 
 func (d Difference) contradicts(other *binding, value Value) bool {
 	for i, cell := range d.Cached {
-		at := slices.Index(other.inTable, d.Key.of.inTable[i])
+		at := slices.Index(other.view.Columns, d.Key.of.view.Columns[i])
 		changes := d.Row == nil || d.Row[i] != cell
 		if changes && cell.Valid && at >= 0 && value[at].Valid && value[at] != cell {
 			return true

@@ -60,7 +60,7 @@ func (f *feed) checkTriggers(ctx context.Context) error {
 	default:
 		f.log.Info("outside writes show only after the ttl; run `lockstep triggers install`, and give views depends_on", "mappings", coverage)
 	}
-	f.checked, f.following, f.coverage = time.Now(), exists, coverage
+	f.checked, f.following, f.complete, f.coverage = time.Now(), exists, exists && len(missing) == 0, coverage
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -138,6 +139,10 @@ func lockSQLite(url string) (unlock func(), err error) {
 	path, ok := strings.CutPrefix(url, "sqlite:")
 	if !ok {
 		return func() {}, nil
+	}
+	// SQLite follows links, so the lock must too.
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return nil, fmt.Errorf("finding the SQLite database: %w", err)
 	}
 	lock := flock.New(path + "-lockstep")
 	if ok, err = lock.TryLock(); err == nil && !ok {

@@ -47,10 +47,18 @@ func (c postgresChanges) texts(ctx context.Context, query string) ([]string, err
 	return texts, err
 }
 
+// working is true if the watch's table has its trigger. A table that was renamed keeps one of that name.
+func (c postgresChanges) working(w Watch) string {
+	return fmt.Sprintf(`(SELECT bool_or(tgrelid = watched) AND bool_and(tgenabled = 'A') FROM pg_trigger, to_regclass(%s) watched
+        WHERE tgname = '%s' AND (tgrelid = watched OR tgrelid IN (SELECT inhrelid FROM pg_inherits)))`, pq.QuoteLiteral(w.Relation.Name), w.Trigger(c.name))
+}
+
 func (c postgresChanges) Triggers(ctx context.Context, watches []Watch) (bool, []Watch, error) {
-	found, err := c.texts(ctx, fmt.Sprintf(`SELECT 'table' WHERE to_regclass(%s) IS NOT NULL
-		UNION SELECT tgname::text FROM pg_trigger WHERE starts_with(tgname, '%s') GROUP BY tgname HAVING bool_and(tgenabled = 'A')`,
-		pq.QuoteLiteral(c.quoted()), triggerPrefix(c.name)))
+	queries := []string{"SELECT 'table' WHERE to_regclass(" + pq.QuoteLiteral(c.quoted()) + ") IS NOT NULL"}
+	for _, w := range watches {
+		queries = append(queries, "SELECT '"+w.Trigger(c.name)+"' WHERE "+c.working(w))
+	}
+	found, err := c.texts(ctx, strings.Join(queries, " UNION ALL "))
 	missing := slices.DeleteFunc(slices.Clone(watches), func(w Watch) bool { return slices.Contains(found, w.Trigger(c.name)) })
 	return slices.Contains(found, "table"), missing, err
 }
@@ -93,31 +101,44 @@ const postgresChangeTable = `CREATE TABLE IF NOT EXISTS %[1]s (
 GRANT SELECT, DELETE ON %[1]s TO %[2]s;
 `
 
-// The arguments are the change table, the target, the function, the trigger and the function's body.
+// The arguments are the change table, the target, the function, whether it works already, and how it finds the ids.
 const postgresFunction = `
 -- Keys cached before the trigger existed may be stale, so its first installation invalidates them all.
 INSERT INTO %[1]s (target) SELECT %[2]s
-    WHERE (SELECT bool_and(tgenabled = 'A') FROM pg_trigger WHERE tgname = '%[4]s') IS NOT TRUE;
+    WHERE %[4]s IS NOT TRUE;
 CREATE OR REPLACE FUNCTION %[3]s() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $lockstep$
-BEGIN
-    IF TG_LEVEL = 'STATEMENT' THEN
-        INSERT INTO %[1]s (target) VALUES (%[2]s);%[5]s
+DECLARE
+    old_ids json; -- NULL stands for every row
+    new_ids json;
+BEGIN%[5]s
+    IF TG_OP <> 'INSERT' THEN
+        INSERT INTO %[1]s (target, ids) VALUES (%[2]s, old_ids);
+    END IF;
+    IF TG_OP = 'INSERT' OR TG_OP = 'UPDATE' AND new_ids::text <> old_ids::text THEN
+        INSERT INTO %[1]s (target, ids) VALUES (%[2]s, new_ids);
     END IF;
     RETURN NULL;
 END $lockstep$;
 REVOKE ALL ON FUNCTION %[3]s() FROM PUBLIC;
 `
 
-// The arguments are the change table, the target, and the old and new ids.
-const postgresRowCases = `
-    ELSIF TG_OP = 'INSERT' THEN
-        INSERT INTO %[1]s (target, ids) VALUES (%[2]s, %[4]s);
-    ELSE
-        INSERT INTO %[1]s (target, ids) VALUES (%[2]s, %[3]s);
-        IF TG_OP = 'UPDATE' AND %[4]s::text <> %[3]s::text THEN
-            INSERT INTO %[1]s (target, ids) VALUES (%[2]s, %[4]s);
-        END IF;`
+// The arguments are the old ids, the new ids, and a query for both. The block that catches errors
+// writes nothing, so it uses up no transaction id.
+const postgresRowIDs = `
+    IF TG_LEVEL = 'ROW' THEN
+        BEGIN
+            old_ids := %s;
+            new_ids := %s;
+        EXCEPTION WHEN datatype_mismatch OR undefined_column THEN
+            -- A key column has changed its type under this session's plan, or is gone. The write must go on.
+            BEGIN
+                EXECUTE %s INTO old_ids, new_ids USING OLD, NEW;
+            EXCEPTION WHEN undefined_column THEN
+                old_ids := NULL;
+            END;
+        END;
+    END IF;`
 
 func (c postgresChanges) InstallSQL(ctx context.Context, watches []Watch) (string, error) {
 	// The functions run under another search path, so they need the table's schema.
@@ -133,12 +154,13 @@ func (c postgresChanges) InstallSQL(ctx context.Context, watches []Watch) (strin
 	var q strings.Builder
 	fmt.Fprintf(&q, postgresChangeTable, table, place[0][2].String)
 	for _, w := range watches {
-		trigger, target, rowCases := w.Trigger(c.name), pq.QuoteLiteral(w.Target()), ""
+		function, rowIDs := schema+"."+w.Trigger(c.name), ""
 		if len(w.Columns) > 0 {
-			rowCases = fmt.Sprintf(postgresRowCases, table, target, w.recorded("json_build_array", "OLD"), w.recorded("json_build_array", "NEW"))
+			ids := func(row string) string { return w.recorded("json_build_array", row) }
+			rowIDs = fmt.Sprintf(postgresRowIDs, ids("OLD"), ids("NEW"), pq.QuoteLiteral("SELECT "+ids("($1)")+", "+ids("($2)")))
 		}
-		fmt.Fprintf(&q, postgresFunction, table, target, schema+"."+trigger, trigger, rowCases)
-		if err := c.writeTriggers(ctx, &q, w, schema+"."+trigger); err != nil {
+		fmt.Fprintf(&q, postgresFunction, table, pq.QuoteLiteral(w.Target()), function, c.working(w), rowIDs)
+		if err := c.writeTriggers(ctx, &q, w, function); err != nil {
 			return "", err
 		}
 	}
@@ -150,7 +172,8 @@ func (c postgresChanges) InstallSQL(ctx context.Context, watches []Watch) (strin
 func (c postgresChanges) writeTriggers(ctx context.Context, q *strings.Builder, w Watch, function string) error {
 	family, err := c.rows(ctx, fmt.Sprintf(`WITH RECURSIVE family(oid, inherits) AS (
 			SELECT %s::regclass::oid, false UNION SELECT inhrelid, true FROM pg_inherits JOIN family ON inhparent = family.oid)
-		SELECT format('%%I.%%I', nspname, relname), (inherits AND relispartition)::text
+		SELECT format('%%I.%%I', nspname, relname), (inherits AND relispartition)::text,
+			CASE WHEN relkind = 'p' THEN relowner::regrole::text END
 		FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE relkind IN ('r', 'p') ORDER BY inherits, 1`, pq.QuoteLiteral(w.Relation.Name)))
 	name := w.Trigger(c.name)
@@ -162,6 +185,9 @@ func (c postgresChanges) writeTriggers(ctx context.Context, q *strings.Builder, 
 		if len(w.Columns) == 0 {
 			create(name, "INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT")
 			continue
+		}
+		if owner := member[2]; owner.Valid { // Else it could not add a partition, which copies the trigger.
+			fmt.Fprintf(q, "GRANT EXECUTE ON FUNCTION %s() TO %s;\n", function, owner.String)
 		}
 		if member[1].String == "false" {
 			create(name, "INSERT OR UPDATE OR DELETE",

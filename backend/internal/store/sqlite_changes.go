@@ -48,11 +48,24 @@ func (c sqliteChanges) objects(ctx context.Context) ([]string, error) {
 
 var sqliteEvents = []string{"insert", "update", "delete"}
 
+// working is true if the watch's table has its triggers. A table that was renamed takes them along.
+func (c sqliteChanges) working(w Watch) string {
+	return fmt.Sprintf(`(SELECT count(*) = %d FROM sqlite_schema WHERE name GLOB '%s_*' AND '"' || replace(tbl_name, '"', '""') || '"' = %s COLLATE NOCASE)`,
+		len(sqliteEvents), w.Trigger(c.name), sqliteText(w.Relation.Name))
+}
+
 func (c sqliteChanges) Triggers(ctx context.Context, watches []Watch) (bool, []Watch, error) {
+	var missing []Watch
+	for _, w := range watches {
+		var works bool
+		if err := c.db.pool.GetContext(ctx, &works, "SELECT "+c.working(w)); err != nil {
+			return false, nil, classifySQLite(err)
+		}
+		if !works {
+			missing = append(missing, w)
+		}
+	}
 	found, err := c.objects(ctx)
-	missing := slices.DeleteFunc(slices.Clone(watches), func(w Watch) bool {
-		return !slices.ContainsFunc(sqliteEvents, func(event string) bool { return !slices.Contains(found, w.Trigger(c.name)+"_"+event) })
-	})
 	return slices.Contains(found, c.name), missing, err
 }
 
@@ -80,7 +93,11 @@ func (c sqliteChanges) Remove(ctx context.Context, ids []int64) error {
 	list, _ := json.Marshal(ids) // Integers always encode.
 	ctx, cancel := context.WithTimeout(ctx, 4*lockWait)
 	defer cancel()
-	return c.db.Execute(ctx, fmt.Sprintf("DELETE FROM %s WHERE id IN (SELECT value FROM json_each('%s'))", c.quoted(), list))
+	err := c.db.Execute(ctx, fmt.Sprintf("DELETE FROM %s WHERE id IN (SELECT value FROM json_each('%s'))", c.quoted(), list))
+	if errors.Is(err, context.DeadlineExceeded) {
+		return ErrBusy
+	}
+	return err
 }
 
 func sqliteText(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
@@ -91,17 +108,23 @@ func (c sqliteChanges) InstallSQL(_ context.Context, watches []Watch) (string, e
 	for _, w := range watches {
 		name, target := w.Trigger(c.name), sqliteText(w.Target())
 		record := func(row string) string {
-			return fmt.Sprintf("INSERT INTO %s (target, ids) SELECT %s, nullif(%s, '[]')", c.quoted(), target, w.recorded("json_array", row))
+			return fmt.Sprintf("INSERT INTO %s (target, ids) SELECT %s, %s", c.quoted(), target, w.recorded("json_array", row))
 		}
 		bodies := []string{
 			record("NEW"),
 			record("OLD") + ";\n    " + record("NEW") + "\n        WHERE " + w.recorded("json_array", "NEW") + " <> " + w.recorded("json_array", "OLD"),
 			record("OLD"),
 		}
+		if len(w.Columns) == 0 {
+			// There are only row triggers. Each entry costs a sweep, so it replaces a like one shortly before it.
+			bodies = slices.Repeat([]string{fmt.Sprintf("DELETE FROM %[1]s WHERE id > (SELECT max(id) FROM %[1]s) - 32 AND target = %[2]s;\n"+
+				"    INSERT INTO %[1]s (target) VALUES (%[2]s)", c.quoted(), target)}, len(sqliteEvents))
+		}
 		fmt.Fprintf(&q, "\n-- Keys cached before the triggers existed may be stale, so their first installation invalidates them all.\n"+
-			"INSERT INTO %s (target) SELECT %s WHERE (SELECT count(*) FROM sqlite_schema WHERE name GLOB '%s_*') < %d;\n", c.quoted(), target, name, len(sqliteEvents))
+			"INSERT INTO %s (target) SELECT %s\n    WHERE NOT %s;\n", c.quoted(), target, c.working(w))
 		for i, event := range sqliteEvents {
-			fmt.Fprintf(&q, "CREATE TRIGGER IF NOT EXISTS %s_%s AFTER %s ON %s BEGIN\n    %s;\nEND;\n", name, event, strings.ToUpper(event), w.Relation.Name, bodies[i])
+			fmt.Fprintf(&q, "DROP TRIGGER IF EXISTS %[1]s_%[2]s;\nCREATE TRIGGER %[1]s_%[2]s AFTER %[3]s ON %[4]s BEGIN\n    %[5]s;\nEND;\n",
+				name, event, strings.ToUpper(event), w.Relation.Name, bodies[i])
 		}
 	}
 	return q.String(), nil
@@ -130,7 +153,11 @@ func (tx *sqliteTx) unrecord(row *Row) func() {
 		return func() {}
 	}
 	return func() {
-		ids, _ := json.Marshal(row.ids())
-		_, _ = tx.conn.ExecContext(tx.ctx, "DELETE FROM "+table+" WHERE id > ? AND target = ? AND ids = ?", last, row.View.watch().Target(), string(ids))
+		args := []any{last, row.View.watch().Target()}
+		for _, id := range row.ids() {
+			args = append(args, id)
+		}
+		ids := "json_array(?" + strings.Repeat(", ?", len(row.View.Keys)-1) + ")"
+		_, _ = tx.conn.ExecContext(tx.ctx, "DELETE FROM "+table+" WHERE id > ? AND target = ? AND ids = "+ids, args...)
 	}
 }
