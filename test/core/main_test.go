@@ -50,6 +50,7 @@ func (s settings) String() string {
 	return fmt.Sprintf(`cache: {url: %q, timeout: 60s}
 database: {url: %q}
 queue: {shards: 1, read_wait: %s, read_timeout: 60s, write_timeout: 60s}
+audit: {interval: 0} # It would hide a stale value by evicting it.
 mappings:
   - %s
 `, s.cache, s.database, s.readWait, strings.Join(s.mappings, "\n  - "))

@@ -61,6 +61,7 @@ func (p *phase) run(f fault, operations int64) {
 	stop()
 
 	p.totals.hits += p.statistic("keyspace_hits")
+	p.victim.sync()
 	p.requireCacheMatchesTable()
 	for _, w := range running {
 		p.totals.add(w.check())

@@ -30,6 +30,7 @@ type suite struct {
 type totals struct {
 	history.Stats
 	hits, compared int64
+	synced         int64 // outside writes
 	faults         int
 }
 
@@ -64,6 +65,7 @@ func runSuite(t *testing.T, faults, operations, readers int) {
 	for range proxies {
 		s.nodes = append(s.nodes, s.start(hasty))
 	}
+	s.nodes[0].lockstep("triggers", "install")
 	kinds, started := allFaults(), time.Now()
 	faults = max(faults, len(kinds))
 	var current fault
@@ -89,6 +91,8 @@ func runSuite(t *testing.T, faults, operations, readers int) {
 		}
 	}
 	t.Logf("in all, after %v: %v", time.Since(started).Round(time.Second), &s.totals)
+	s.nodes[0].audit()
+	require.Positive(t, s.totals.synced, "no outside write was followed by a SYNC")
 	require.Len(t, injected, len(kinds))
 	require.GreaterOrEqual(t, s.totals.operations(), operations)
 	require.Positive(t, s.totals.Writes)

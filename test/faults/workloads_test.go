@@ -20,7 +20,7 @@ type workload interface {
 }
 
 // workloads run side by side in every phase.
-var workloads = []func(*phase) workload{newRegisters, newCounters, newGroups, newTransfers}
+var workloads = []func(*phase) workload{newRegisters, newCounters, newGroups, newTransfers, newOutsiders}
 
 const (
 	initialStock    = 1_000_000

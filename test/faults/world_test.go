@@ -76,6 +76,7 @@ func (s settings) yaml(cacheAddr, databaseURL string) string {
 	return fmt.Sprintf(`cache: {url: "redis://%s", timeout: %v}
 database: {url: %q}
 queue: {shards: %d, depth: %d, read_wait: %v, read_timeout: %v, write_timeout: %v}
+audit: {interval: 0} # It would hide a stale value by evicting it.
 mappings: [%s]
 %s
 `, cacheAddr, cmp.Or(s.cacheTimeout, patience), databaseURL, cmp.Or(s.shards, 2), cmp.Or(s.depth, 4096),
