@@ -53,9 +53,9 @@ func (f *feed) checkTriggers(ctx context.Context) error {
 		}
 	}
 	coverage := strings.Join(uncovered, " ")
-	switch {
-	case coverage == f.coverage:
-	case coverage == "":
+	switch coverage {
+	case f.coverage:
+	case "":
 		f.log.Info("following outside writes", "table", f.name)
 	default:
 		f.log.Info("outside writes show only after the ttl; run `lockstep triggers install`, and give views depends_on", "mappings", coverage)

@@ -22,7 +22,7 @@ func describeQuery(ctx context.Context, db querier, query string, column func(na
 	for _, t := range types {
 		relation.Columns = append(relation.Columns, column(t.Name(), t.DatabaseTypeName()))
 	}
-	return relation, nil
+	return relation, rows.Err()
 }
 
 func (p *postgres) InspectQuery(ctx context.Context, query string) (relation *Relation, err error) {
