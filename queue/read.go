@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	directKeys = 8192
+	directKeys = 16384
 	// blockedPause is the time between tries at something that is locked.
 	blockedPause = 20 * time.Millisecond
 )
@@ -38,7 +38,7 @@ func (q *Queue) readDirectly(waiters []waiter, deadline time.Time) {
 	for len(waiters) > 0 && time.Now().Before(deadline) && !q.stopped() {
 		joined := waiters[:0]
 		for _, w := range waiters {
-			if w.direct = q.direct.join(w.read.Keys, deadline); w.direct == nil && w.refresh == nil {
+			if w.direct = q.direct.join(w.read.Keys, deadline, w.refresh != nil); w.direct == nil && w.refresh == nil {
 				w.read.Err = errFull
 				continue
 			}
@@ -110,11 +110,16 @@ type direct struct {
 	reads flights
 }
 
-func (d *direct) join(keys []backend.Key, deadline time.Time) *flight {
+// join keeps room for the reads that the shards have admitted, whatever has overflowed from them.
+func (d *direct) join(keys []backend.Key, deadline time.Time, admitted bool) *flight {
+	limit := d.queue.options.Depth * d.queue.options.Shards
+	if admitted {
+		limit *= 2
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer signal(d.wake)
-	return d.reads.join(keys, deadline, 0, len(d.reads.waiting) < d.queue.options.Depth*d.queue.options.Shards)
+	return d.reads.join(keys, deadline, 0, len(d.reads.waiting) < limit)
 }
 
 func (d *direct) work() {

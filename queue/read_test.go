@@ -76,6 +76,29 @@ func TestDirectReadsAreMergedAndBounded(t *testing.T) {
 	})
 }
 
+func TestOverflowLeavesRoomForAdmittedReads(t *testing.T) {
+	const readWait = 200 * time.Millisecond
+	inWorld(t, queue.Options{Depth: 1, ReadWait: readWait, WriteTimeout: time.Hour}, func(_ *testing.T, w *world) {
+		w.set(9)
+		backlog := w.expect("update 9")
+		admitted := w.get(1)
+		w.get(2)
+		first := w.expect("query 2")
+		w.get(3)
+		second := w.expect("query 3")
+		overflow := w.get(4)
+		time.Sleep(readWait)
+		w.idle()
+
+		first.answer("")
+		w.expect("query 4 1").answer("direct")
+		w.outcomes("direct", overflow, admitted)
+		second.answer("")
+		backlog.settle()
+		w.expect("refresh 1").answer("")
+	})
+}
+
 func TestReadOfALockedTableIsTriedAgain(t *testing.T) {
 	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
 		reader := w.get(1)

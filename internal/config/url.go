@@ -100,7 +100,7 @@ func (v value) parseURL(text string) *url.URL {
 // urlText is text, but percent-encodes the variables that stand in a URL's user,
 // password or parameter values. Only the file's own text decides where those are.
 func (v value) urlText() string {
-	pieces, _ := v.pieces()
+	pieces := v.pieces()
 	for i, p := range pieces {
 		if !p.isVariable {
 			continue

@@ -46,7 +46,7 @@ func (v value) reject(reason string) {
 }
 
 // pieces returns the text of a scalar, with its variables looked up.
-func (v value) pieces() ([]piece, bool) {
+func (v value) pieces() []piece {
 	switch {
 	case !v.isSet():
 	case v.node.Kind == yaml.MappingNode && v.node.Style&yaml.FlowStyle != 0:
@@ -63,20 +63,19 @@ func (v value) pieces() ([]piece, bool) {
 			v.fail(problem)
 		}
 		if len(problems) > 0 {
-			return nil, false
+			return nil
 		}
 		if join(pieces) != "" {
-			return pieces, true
+			return pieces
 		}
 		v.reject("is empty; give a value, or remove the line")
 	}
-	return nil, false
+	return nil
 }
 
 // text returns "" for a value that is absent or wrong.
 func (v value) text() string {
-	pieces, _ := v.pieces()
-	return join(pieces)
+	return join(v.pieces())
 }
 
 func (v value) path() string { return v.file.resolve(v.text()) }

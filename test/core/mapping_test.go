@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -135,7 +136,10 @@ func TestMisfitMappingsAreReportedWithFileAndLine(t *testing.T) {
 			}
 			proxy := testenv.LaunchProxy(t, config.String())
 			require.NotZero(t, proxy.Wait())
-			const firstLine = 7
+			file, err := os.ReadFile(proxy.ConfigPath)
+			require.NoError(t, err)
+			before, _, _ := strings.Cut(string(file), "a:{id}")
+			firstLine := strings.Count(before, "\n") + 1
 			for i, m := range misfits {
 				assert.Regexp(t, fmt.Sprintf(`config\.yaml:%d: .*%s`, firstLine+i, m.message), proxy.Log())
 			}

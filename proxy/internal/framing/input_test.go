@@ -1,6 +1,7 @@
 package framing
 
 import (
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -97,7 +98,7 @@ func checkInput(t *testing.T, input string) {
 	split, splitErr := parse(t, iotest.OneByteReader(strings.NewReader(input)), limits)
 	require.Equal(t, whole, split, "%q", input)
 	require.Equal(t, wholeErr, splitErr, "%q", input)
-	if wholeErr != io.EOF && wholeErr != errHTTP {
+	if !errors.Is(wholeErr, io.EOF) && !errors.Is(wholeErr, errHTTP) {
 		require.IsType(t, protocolError(""), wholeErr, "%q", input)
 		require.NotContains(t, wholeErr.Error(), "\n")
 	}
