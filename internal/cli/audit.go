@@ -73,7 +73,8 @@ func runAudit(cmd *cobra.Command, c *config.Config, flags auditFlags) error {
 	bar := progressbar.NewOptions(-1,
 		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionSetWriter(os.Stderr),
 		progressbar.OptionSetDescription("Comparing"), progressbar.OptionShowCount(), progressbar.OptionShowIts(),
-		progressbar.OptionSetItsString("keys"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		progressbar.OptionSetItsString("keys"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(),
+		progressbar.OptionSetSpinnerChangeInterval(0)) // Its own timer races with Finish.
 	summary, err := audit.Run(cmd.Context(), stores.Backend, audit.Options{
 		Action: action, DryRun: flags.dryRun,
 		Progress: func(checked int) { _ = bar.Add(checked) },
