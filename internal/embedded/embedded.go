@@ -17,9 +17,11 @@ import (
 
 // Cache is a running miniredis.
 type Cache struct {
-	redis *miniredis.Miniredis
-	stop  chan struct{}
-	clock sync.WaitGroup
+	redis  *miniredis.Miniredis
+	server *server.Server
+	stop   chan struct{}
+	clock  sync.WaitGroup
+	busy   sync.Map // the peers inside dispatch
 }
 
 // Start starts an empty Cache.
@@ -32,14 +34,44 @@ func Start() (*Cache, error) {
 	_ = first.Close()
 	info := "# Server\r\nredis_version:7.0.0\r\nredis_mode:standalone\r\nrun_id:" + rand.Text() +
 		"\r\n\r\n# Persistence\r\nloading:0\r\n\r\n# Replication\r\nrole:master\r\n"
-	c.redis.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
-		if command == "INFO" { // Its own lacks what the backend and most clients look for.
+	c.server = c.redis.Server()
+	c.server.SetPreHook(func(peer *server.Peer, command string, args ...string) bool {
+		switch {
+		case command == "INFO": // Its own lacks what the backend and most clients look for.
 			peer.WriteBulk(info)
+		case command == "COMMAND" && len(args) > 0: // It would answer with the whole table, on which redis-cli aborts.
+			peer.WriteError("ERR the embedded cache has no COMMAND subcommands")
+		default:
+			return c.dispatch(peer, command, args)
 		}
-		return command == "INFO"
+		return true
 	})
 	c.clock.Go(c.expire)
 	return c, nil
+}
+
+// dispatch runs a command, unless it is already doing so and the hook has come round again.
+// miniredis panics on some arguments, such as a negative cursor, which must end only that connection.
+func (c *Cache) dispatch(peer *server.Peer, command string, args []string) (handled bool) {
+	if _, inside := c.busy.LoadOrStore(peer, true); inside {
+		return false
+	}
+	defer c.busy.Delete(peer)
+	defer func() {
+		if recover() == nil {
+			return
+		}
+		// A lock that stays taken for this long is the one that the panic left behind.
+		for tries := 0; !c.redis.TryLock() && tries < 200; tries++ {
+			time.Sleep(time.Millisecond)
+		}
+		c.redis.Unlock()
+		peer.WriteError("ERR the embedded cache cannot run " + command + " with these arguments")
+		peer.Close()
+		handled = true
+	}()
+	c.server.Dispatch(peer, append([]string{command}, args...))
+	return true
 }
 
 // expire moves the clock, which otherwise stands still.

@@ -68,6 +68,28 @@ func TestEmbeddedCacheFillsAndExpires(t *testing.T) {
 	require.Equal(t, bulk("100"), conn.Do("GET", "stock:1"))
 }
 
+// With no command on its line, redis-cli first asks for COMMAND DOCS.
+func TestRedisCLIOpensOnTheEmbeddedCache(t *testing.T) {
+	t.Parallel()
+	config := onSQLite(t, products).settings(stock)
+	config.cache = "embedded"
+	cli := exec.CommandContext(t.Context(), "redis-cli", "-u", "redis://"+testenv.StartProxy(t, config.String()).Addr)
+	cli.Stdin = strings.NewReader("DECR stock:1\nGET stock:1\n")
+	out, err := cli.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	require.Equal(t, "99\n99\n", string(out))
+}
+
+func TestEmbeddedCacheSurvivesACommandThatItPanicsOn(t *testing.T) {
+	t.Parallel()
+	config := onSQLite(t, products).settings(stock)
+	config.cache = "embedded"
+	conn := testenv.Dial(t, testenv.StartProxy(t, config.String()).Addr)
+	require.Equal(t, ":1\r\n", conn.Do("ZADD", "z", "1", "a"))
+	requirePrefix(t, "-ERR the embedded cache cannot run ZSCAN", conn.Do("ZSCAN", "z", "-1"), "a negative cursor")
+	converse(t, conn, []exchange{{"ZCARD z", ":1\r\n"}, {"DECR stock:1", ":99\r\n"}})
+}
+
 func TestSecondProxyOnASQLiteFileIsRefused(t *testing.T) {
 	t.Parallel()
 	s := onSQLite(t, products)
