@@ -73,7 +73,8 @@ func (b *Backend) Update(ctx context.Context, writes []*Write, patient bool) {
 }
 
 func (b *Backend) commit(ctx context.Context, work *batch) {
-	if !slices.ContainsFunc(work.jobs, func(j *job) bool { return j.wrote }) {
+	// Only a COMMIT shows that a patient job had its locks to the end.
+	if !slices.ContainsFunc(work.jobs, func(j *job) bool { return j.wrote || j.Patient && j.ran }) {
 		return
 	}
 	if expired(ctx) {

@@ -20,6 +20,9 @@ func TestAFailureIsUncertainOnlyAfterAnEffect(t *testing.T) {
 	script := func(c *client, row, count string) {
 		c.sendScript(decrement+"redis.call('incrby', KEYS[2], 1)", "2 "+row+" "+count)
 	}
+	reader := func(c *client, row, count string) {
+		c.sendScript("redis.call('get', KEYS[1]) redis.call('incrby', KEYS[2], 1)", "2 "+row+" "+count)
+	}
 	s := newShop(t)
 	p := s.startRelayed(t, settings{scripts: allowMixed})
 	for i, tc := range []struct {
@@ -34,6 +37,7 @@ func TestAFailureIsUncertainOnlyAfterAnEffect(t *testing.T) {
 		{"EXEC loses the reply to COMMIT", transaction, p.toDatabase.HoldReply, commitText, "-UNCERTAIN*", "[99 nil]"},
 		{"a script loses its COMMIT", script, p.toDatabase.HoldRequest, commitText, "-UNCERTAIN*", "[100 1]"},
 		{"a script loses the reply to COMMIT", script, p.toDatabase.HoldReply, commitText, "-UNCERTAIN*", "[99 1]"},
+		{"a script that writes no row loses its locks", reader, p.toDatabase.HoldRequest, commitText, "-UNCERTAIN*", "[100 1]"},
 		{"a script loses its unmapped write", script, p.toRedis.HoldRequest, countText, "-UNCERTAIN*", "[100 nil]"},
 		{"EXEC does not reach Redis", transaction, p.toRedis.HoldRequest, execText, "-UNCERTAIN*", "[99 nil]"},
 		{"EXEC loses Redis's reply", transaction, p.toRedis.HoldReply, execText, "-UNCERTAIN*", "[99 1]"},
