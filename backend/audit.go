@@ -52,29 +52,28 @@ func (e *DifferenceError) Error() string {
 // Audit compares every cached mapped key with its row. It is safe under live traffic, and needs
 // Bind but not Run. It reports a page at a time: how many keys it checked, and those that differ.
 func (b *Backend) Audit(ctx context.Context, report func(checked int, found []Difference) error) error {
-	_, marker, err := b.cache.Observe(ctx)
+	err := b.discover(ctx)
+	var markers []*cache.Marker
+	if err == nil {
+		markers, err = b.Trust().markers(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("asking Redis: %w", err)
 	}
 	// Under a pattern that no proxy has served, a value is the app's, and no pending change explains it.
-	served := func(of *binding) bool { return marker != nil && of.knownTo(marker) }
-	return b.compare(ctx, *b.bindings.Load(), served, report)
-}
-
-func (b *binding) knownTo(marker *cache.Marker) bool {
-	return slices.ContainsFunc(slices.Concat(marker.Mappings, marker.Sweep), func(c cache.Claim) bool {
-		return c.DB == b.DB && c.Pattern == b.Pattern
-	})
-}
-
-// compare lets a pending change excuse a difference under the mappings that served picks.
-func (b *Backend) compare(ctx context.Context, bindings []*binding, served func(*binding) bool, report func(int, []Difference) error) error {
-	return b.scan(ctx, matchersOf(bindings), func(entries []cache.Entry) error {
+	served := func(of *binding) bool { return slices.ContainsFunc(markers, of.knownTo) }
+	return scan(ctx, b.Trust().standings, matchersOf(*b.bindings.Load()), func(entries []cache.Entry) error {
 		found, err := b.compareEntries(ctx, entries, served)
 		if err != nil {
 			return err
 		}
 		return report(len(entries), found)
+	})
+}
+
+func (b *binding) knownTo(marker *cache.Marker) bool {
+	return slices.ContainsFunc(slices.Concat(marker.Mappings, marker.Sweep), func(c cache.Claim) bool {
+		return c.DB == b.DB && c.Pattern == b.Pattern
 	})
 }
 
@@ -86,6 +85,7 @@ type suspect struct {
 }
 
 // compareEntries first compares without locks, which clears nearly every key, and then confirms the rest.
+// A pending change excuses a difference under the mappings that served picks.
 func (b *Backend) compareEntries(ctx context.Context, entries []cache.Entry, served func(*binding) bool) ([]Difference, error) {
 	suspects, err := b.screen(ctx, entries)
 	if len(suspects) > 0 && len(suspects) < 100 {
@@ -118,7 +118,7 @@ func (b *Backend) screen(ctx context.Context, entries []cache.Entry) ([]suspect,
 	}
 	var reading sync.WaitGroup
 	reading.Go(func() { b.Query(ctx, reads) })
-	contents, err := b.cache.Peek(ctx, entries)
+	contents, err := b.peek(ctx, entries)
 	if reading.Wait(); err != nil {
 		return nil, fmt.Errorf("reading the cached values: %w", err)
 	}
@@ -163,7 +163,7 @@ func (b *Backend) confirm(ctx context.Context, suspects []suspect, served func(*
 			return nil, nil, fmt.Errorf("reading the pending changes: %w", err)
 		}
 	}
-	contents, err := b.cache.Peek(ctx, entries)
+	contents, err := b.peek(ctx, entries)
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the cached values: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"lockstep/backend/internal/cache"
 	"lockstep/backend/internal/store"
+	"lockstep/internal/cluster"
 	"lockstep/internal/keypattern"
 )
 
@@ -25,6 +26,7 @@ const Reserved = cache.Prefix
 // Options says where the two stores are and what ties them together.
 type Options struct {
 	Redis        redis.Options // the address and credentials; retries and timeouts are overridden
+	Cluster      *cluster.Map  // in Redis's place; Run keeps it current
 	RedisTimeout time.Duration // for each call; default 500ms
 	DatabaseURL  string        // postgres://... or sqlite:PATH
 	Pool         int           // database connections at most; default 12
@@ -43,17 +45,22 @@ type Backend struct {
 	mappings []Mapping
 	patterns []*keypattern.Pattern
 	bindings atomic.Pointer[[]*binding] // nil until the database has answered
-	cache    *cache.Cache
 	db       store.DB
 	log      *slog.Logger
 	feed     *feed
 	sampler  sampler
 
-	trust       atomic.Pointer[Trust]
-	identities  identities
+	cluster      *cluster.Map
+	redisTimeout time.Duration
+	sockets      sockets
+	vetting      vetting
+
+	mu         sync.Mutex // held to replace the Trust
+	trust      atomic.Pointer[Trust]
+	databaseID string // as last seen, by any connection
+	lineage    lineage
+
 	databaseErr atomic.Pointer[error]
-	resweeps    atomic.Int64 // how many have been asked for
-	recheck     chan struct{}
 	settled     func() // marks the end of the first attempt to become ready
 	attempted   chan struct{}
 }
@@ -65,10 +72,9 @@ func New(o Options) (*Backend, error) {
 	}
 	b := &Backend{
 		mappings: o.Mappings, log: cmp.Or(o.Logger, slog.Default()),
-		recheck: make(chan struct{}, 1), attempted: make(chan struct{}),
+		cluster: o.Cluster, redisTimeout: cmp.Or(o.RedisTimeout, 500*time.Millisecond), attempted: make(chan struct{}),
 	}
 	b.settled = sync.OnceFunc(func() { close(b.attempted) })
-	b.trust.Store(&Trust{doubt: errStarting, lag: errBacklog, replaced: make(chan struct{})})
 	for _, m := range o.Mappings {
 		pattern, err := keypattern.Parse(m.Pattern)
 		if err == nil && (len(m.Columns) == 0 || !m.Hash && len(m.Columns) > 1) {
@@ -84,12 +90,22 @@ func New(o Options) (*Backend, error) {
 		return nil, err
 	}
 	b.feed, b.sampler.interval = newFeed(b, o), o.AuditInterval
-	b.cache = cache.Open(o.Redis, cmp.Or(o.RedisTimeout, 500*time.Millisecond), b.sawRedis)
+	trust := &Trust{belief: belief{doubt: errStarting}, lag: errBacklog, replaced: make(chan struct{})}
+	if o.Cluster == nil {
+		trust.standings = []standing{b.newStanding("", o.Redis)}
+	}
+	b.trust.Store(trust)
 	return b, nil
 }
 
 // Close ends the connections, after Run has returned.
-func (b *Backend) Close() error { return errors.Join(b.cache.Close(), b.db.Close()) }
+func (b *Backend) Close() error {
+	err := b.db.Close()
+	for _, s := range b.Trust().standings {
+		err = errors.Join(err, s.primary.Close())
+	}
+	return err
+}
 
 // Mappings returns the mappings, which the caller must not modify.
 func (b *Backend) Mappings() []Mapping { return b.mappings }

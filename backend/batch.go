@@ -85,7 +85,7 @@ func needsSolo(of *binding, traits store.Traits) bool {
 
 func admit(trust *Trust, write *Write, patient bool) error {
 	for _, key := range write.Keys {
-		if err := trust.allowsWrite(key.of); err != nil {
+		if err := trust.allowsWrite(key); err != nil {
 			return err
 		}
 	}

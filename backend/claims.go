@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"context"
 	"slices"
 
 	"lockstep/backend/internal/cache"
@@ -27,7 +26,7 @@ func differing(a, b []cache.Claim) []cache.Claim { return append(without(a, b), 
 // concerned returns the mappings that this proxy cannot serve beside the one that wrote the marker:
 // those on a table whose mappings differ, since neither would invalidate all of the other's keys.
 func (b *Backend) concerned(marker *cache.Marker) map[*Mapping]bool {
-	database, _ := b.seen()
+	database := b.seenDatabase()
 	changed := differing(marker.Mappings, b.claims())
 	concerned := map[*Mapping]bool{}
 	for _, of := range *b.bindings.Load() {
@@ -61,61 +60,6 @@ func (m *matcher) matches(db int, name []byte) bool {
 	var buffer [4][]byte
 	_, _, ok := matchClaim(buffer[:0], m.pattern, &m.Claim, db, name)
 	return ok
-}
-
-// scanner walks Redis for the matching keys that have a value or a guard.
-type scanner struct {
-	cache  *cache.Cache
-	wanted []matcher
-	dbs    []int // those not finished
-	cursor string
-}
-
-func (b *Backend) newScanner(wanted []matcher) *scanner {
-	s := &scanner{cache: b.cache, wanted: wanted, cursor: cache.Start}
-	for _, m := range wanted {
-		if !slices.Contains(s.dbs, m.DB) {
-			s.dbs = append(s.dbs, m.DB)
-		}
-	}
-	return s
-}
-
-func (s *scanner) done() bool { return len(s.dbs) == 0 }
-
-func (s *scanner) next(ctx context.Context) ([]cache.Entry, error) {
-	db := s.dbs[0]
-	names, cursor, err := s.cache.Page(ctx, db, s.cursor)
-	if err != nil {
-		return nil, err
-	}
-	if s.cursor = cursor; cursor == cache.Start {
-		s.dbs = s.dbs[1:]
-	}
-	var entries []cache.Entry
-	for _, name := range names {
-		if key, ok := cache.Guarded(name); ok {
-			name = key
-		}
-		if slices.ContainsFunc(s.wanted, func(m matcher) bool { return m.matches(db, []byte(name)) }) {
-			entries = append(entries, cache.Entry{DB: db, Key: name})
-		}
-	}
-	return entries, nil
-}
-
-// scan passes on all the matching keys, a page at a time.
-func (b *Backend) scan(ctx context.Context, wanted []matcher, visit func([]cache.Entry) error) error {
-	for s := b.newScanner(wanted); !s.done(); {
-		entries, err := s.next(ctx)
-		if err == nil {
-			err = visit(entries)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func matchersOf(bindings []*binding) []matcher {

@@ -14,9 +14,9 @@ var errFailover = errors.New("the Redis primary has changed")
 // serve a hit from the former or have a write accepted there. It reports whether that succeeded.
 // The term is the successor's: a positive number that each failover raises.
 func (b *Backend) Failover(ctx context.Context, term int64, redirect func()) (deposed bool) {
-	deposed = b.cache.Depose(ctx, term) == nil
+	deposed = b.Trust().at("").primary.Depose(ctx, term) == nil
 	redirect()
-	b.identities.sockets.cutAll()
+	b.sockets.cutAll()
 	// This proxy's own last writes may have reached only the former primary, after the new one was swept.
 	b.Resweep()
 	return deposed
@@ -24,13 +24,14 @@ func (b *Backend) Failover(ctx context.Context, term int64, redirect func()) (de
 
 // Elected gives the term for which the primary in use was chosen; after a Failover, only once that
 // has returned. It overrules a proxy that deposed this primary on older news.
-func (b *Backend) Elected(term int64) { b.cache.Elected(term) }
+func (b *Backend) Elected(term int64) { b.Trust().at("").primary.Elected(term) }
 
 // Resweep distrusts the cache until a sweep that begins after the call has ended.
 func (b *Backend) Resweep() {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	b.resweeps.Add(1)
-	b.identities.changes++
-	b.distrust(errFailover)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range b.Trust().standings {
+		s.primary.resweeps.Add(1)
+		b.changed(s.primary, errFailover)
+	}
 }

@@ -243,21 +243,22 @@ func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
 	}
 	// A lease can turn into a value behind the first scan's back, but none outlives that scan.
 	for range 2 {
-		if err := f.scan(ctx, matchersOf(whole), func(found []cache.Entry) error {
-			_, err := f.cache.Invalidate(ctx, "", found)
+		if err := scan(ctx, f.Trust().standings, matchersOf(whole), func(found []cache.Entry) error {
+			_, err := f.Trust().invalidate(ctx, found)
 			return err
 		}); err != nil {
 			return err
 		}
 	}
 	trust := f.Trust()
-	other, err := f.cache.Invalidate(ctx, trust.epoch, list)
+	others, err := trust.invalidate(ctx, list)
 	if err == nil && len(list) == 0 {
-		_, other, err = f.cache.Observe(ctx)
+		others, err = trust.markers(ctx)
 	}
-	database, _ := f.seen()
-	if err == nil && (len(trust.superseded)+len(trust.foreign) > 0 ||
-		other != nil && (other.Database != database || len(differing(other.Mappings, f.claims())) > 0)) {
+	differs := func(m *cache.Marker) bool {
+		return m.Database != f.seenDatabase() || len(differing(m.Mappings, f.claims())) > 0
+	}
+	if err == nil && (len(trust.superseded)+len(trust.foreign) > 0 || slices.ContainsFunc(others, differs)) {
 		return errSuperseded
 	}
 	return err

@@ -1,55 +1,71 @@
 package backend
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"lockstep/backend/internal/cache"
+	"lockstep/internal/cluster"
 )
 
 var errFormat = errors.New("this Redis was prepared by a later release of Lockstep, in a format that this one does not know; upgrade")
 
-// keeper decides what to do about the marker. Any proxy may do each step, so there is no leader.
+// keeper decides what to do about a primary's marker. Any proxy may do each step, so there is no leader.
 type keeper struct {
 	*Backend
-	generation int64         // of this proxy's mappings and database; zero until it has claimed or shared the marker
+	lineage
+	primary *primary
+	reswept int64 // the resweeps that it has begun
+}
+
+// lineage is where this proxy stands among the others. The keeper of a new primary inherits it.
+type lineage struct {
+	generation int64         // of its mappings and database; zero until it has claimed or shared the marker
 	database   string        // the identity under which it last did
 	yielded    *cache.Marker // the one that superseded it, if any
-	reswept    int64         // the resweeps that it has begun
+}
+
+func (k *keeper) standing() standing {
+	if s := k.Trust().at(k.primary.address); s != nil {
+		return *s
+	}
+	return standing{belief: belief{started: true}} // It has left the Cluster.
 }
 
 // check looks at Redis and takes the next step. Only a look at a matching marker gives trust.
 func (k *keeper) check(ctx context.Context) error {
-	_, changes := k.seen()
-	resweeps := k.resweeps.Load()
-	identity, marker, err := k.cache.Observe(ctx)
+	k.mu.Lock()
+	changes := k.primary.changes
+	k.mu.Unlock()
+	publish := func(next standing) { k.publish(k.primary, next, changes) }
+	resweeps := k.primary.resweeps.Load()
+	view, err := k.primary.Observe(ctx)
 	if errors.Is(err, cache.ErrReplica) {
 		// The address may lead to the new primary by now, which only a new connection can tell.
-		k.sawRedis("")
-		k.Verify(ctx)
+		k.sawRedis(k.primary, "")
+		k.Verify(ctx, k.primary.address)
 	}
 	if err != nil {
 		return fmt.Errorf("asking Redis: %w", err)
 	}
-	k.sawRedis(identity)
-	database, _ := k.seen()
-	next := *k.Trust()
+	k.sawRedis(k.primary, view.Identity)
+	database, marker, next := k.seenDatabase(), view.Marker, k.standing()
 	next.down = false
 	if k.bindings.Load() == nil || database == "" {
 		next.doubt = errors.New("waiting for the database")
-		k.publish(next, changes)
+		publish(next)
 		return nil
 	}
 	if marker != nil && resweeps != k.reswept {
 		marker.Redis = "" // That makes it another server's, which is swept.
 	}
-	own := &cache.Marker{Format: cache.Format, Redis: identity, Database: database, Mappings: k.claims()}
+	own := &cache.Marker{Format: cache.Format, Redis: view.Identity, Database: database, Mappings: k.claims()}
 
 	switch {
+	case view.Slots != nil && *view.Slots == cluster.Slots{}: // It has nowhere to keep a marker, and nothing to vouch for.
+		next = standing{belief: belief{started: true}, slots: view.Slots}
 	case marker != nil && marker.Format > cache.Format && !next.started:
 		return errFormat
 	case marker != nil && sameHistory(marker, own) && !remapped(marker, own):
@@ -58,13 +74,15 @@ func (k *keeper) check(ctx context.Context) error {
 			next.doubt, next.superseded, next.foreign = errSweeping, nil, nil
 			// Writes wait only for the keys of other mappings, which they would not invalidate.
 			next.started = next.started || len(without(marker.Sweep, own.Mappings)) == 0
-			k.publish(next, changes)
-			return k.finishSweep(ctx, marker)
+			publish(next)
+			return k.finishSweep(ctx, view)
 		}
-		next = Trust{epoch: marker.Epoch, started: true}
+		publish(standing{belief: belief{started: true}, epoch: marker.Epoch, slots: vouched(view)})
+		return k.followSlots(ctx, view)
 	case marker != nil && k.generation != 0 && k.outranked(marker, own):
 		k.yielded = marker
-		next = Trust{epoch: marker.Epoch, started: true, superseded: k.concerned(marker), foreign: matchers(without(marker.Mappings, own.Mappings))}
+		next = standing{epoch: marker.Epoch, slots: vouched(view)}
+		next.belief = belief{started: true, superseded: k.concerned(marker), foreign: matchers(without(marker.Mappings, own.Mappings))}
 		if !sameHistory(marker, own) || len(marker.Sweep) > 0 {
 			next.doubt = errSuperseded
 		}
@@ -72,10 +90,10 @@ func (k *keeper) check(ctx context.Context) error {
 		next.doubt = errSuperseded
 	default:
 		next.doubt = errSweeping
-		k.publish(next, changes)
-		return k.claim(ctx, marker, own, resweeps)
+		publish(next)
+		return k.claim(ctx, view, own, resweeps)
 	}
-	k.publish(next, changes)
+	publish(next)
 	return nil
 }
 
@@ -95,65 +113,51 @@ func (k *keeper) outranked(marker, own *cache.Marker) bool {
 }
 
 // claim writes a marker with a new epoch, which stops every fill in flight, and lists what to sweep.
-func (k *keeper) claim(ctx context.Context, found, own *cache.Marker, resweeps int64) error {
-	if found == nil {
-		found = &cache.Marker{}
-	}
-	if !k.Trust().started {
-		if err := k.compareUnknown(ctx, found); err != nil {
+func (k *keeper) claim(ctx context.Context, view cache.View, own *cache.Marker, resweeps int64) error {
+	found := cmp.Or(view.Marker, &cache.Marker{})
+	if !k.standing().started {
+		passed, err := k.vet(ctx)
+		if err != nil {
 			return err
 		}
 		// The clock only breaks ties when a flush has taken the last generation with it.
-		k.generation = max(found.Generation+1, time.Now().UnixMilli())
+		k.generation = max(found.Generation+1, passed.UnixMilli())
 	} else if own.Database != k.database {
 		// Else a marker for the former database, even this proxy's own, would outrank it.
 		k.generation = max(k.generation, found.Generation) + 1
 	}
-	own.Epoch, own.Generation, k.database, k.yielded = rand.Text(), k.generation, own.Database, nil
-	own.Sweep = differing(found.Mappings, own.Mappings)
+	own.Epoch, own.Generation, k.database, k.yielded = cache.NewEpoch(), k.generation, own.Database, nil
+	own.Sweep, own.Slots = differing(found.Mappings, own.Mappings), vouched(view)
 	if !sameHistory(found, own) {
-		own.Sweep = append(without(found.Mappings, own.Mappings), own.Mappings...)
+		own.Sweep, own.Slots = append(without(found.Mappings, own.Mappings), own.Mappings...), view.Slots
 	}
 	own.Sweep = append(own.Sweep, without(found.Sweep, own.Sweep)...)
-	swapped, err := k.cache.Swap(ctx, found.Epoch, own)
+	swapped, err := k.primary.Swap(ctx, view, *own)
 	if err != nil {
 		return fmt.Errorf("writing the marker: %w", err)
 	}
 	if swapped {
 		k.reswept = resweeps
 	}
-	k.nudge()
+	k.primary.nudge()
 	return nil
 }
 
-// compareUnknown protects values that the app may have put there itself, ahead of the database.
-func (k *keeper) compareUnknown(ctx context.Context, found *cache.Marker) error {
-	unknown := slices.DeleteFunc(slices.Clone(*k.bindings.Load()), func(b *binding) bool { return b.knownTo(found) })
-	differences := &DifferenceError{}
-	err := k.compare(ctx, unknown, nil, func(_ int, found []Difference) error {
-		differences.add(found)
-		return nil
-	})
-	if err == nil && differences.Count > 0 {
-		return differences
-	}
-	return err
-}
-
 // finishSweep removes the listed keys and guards. Nothing is filled meanwhile, so one SCAN finds them all.
-func (k *keeper) finishSweep(ctx context.Context, marker *cache.Marker) error {
-	err := k.scan(ctx, matchers(marker.Sweep), func(entries []cache.Entry) error {
-		return k.cache.Sweep(ctx, marker.Epoch, entries)
+func (k *keeper) finishSweep(ctx context.Context, view cache.View) error {
+	marker := view.Marker
+	err := scan(ctx, []standing{{primary: k.primary}}, matchers(marker.Sweep), func(entries []cache.Entry) error {
+		return k.primary.Sweep(ctx, marker.Epoch, entries)
 	})
 	if err == nil {
 		// A new epoch stops slower sweepers: the keys of a dropped mapping are the app's from now on.
 		swept := *marker
-		swept.Epoch, swept.Sweep = rand.Text(), nil
-		_, err = k.cache.Swap(ctx, marker.Epoch, &swept)
+		swept.Epoch, swept.Sweep = cache.NewEpoch(), nil
+		_, err = k.primary.Swap(ctx, view, swept)
 	}
 	if err != nil && !errors.Is(err, cache.ErrEpoch) {
 		return fmt.Errorf("sweeping: %w", err)
 	}
-	k.nudge()
+	k.primary.nudge()
 	return nil
 }

@@ -21,12 +21,11 @@ const (
 // *DifferenceError, or on a standby.
 func (b *Backend) Run(ctx context.Context) error {
 	defer b.settled()
-	b.cache.Announce()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { b.feed.run(ctx); return nil })
 	group.Go(func() error { b.sample(ctx); return nil })
 	group.Go(func() error { return b.watchDatabase(ctx) })
-	group.Go(func() error { return b.watchCache(ctx) })
+	group.Go(func() error { b.watchPrimaries(ctx, group); return nil })
 	return group.Wait()
 }
 
@@ -62,7 +61,7 @@ func (b *Backend) watchDatabase(ctx context.Context) error {
 func (b *Backend) checkDatabase(ctx context.Context) error {
 	ask, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	before, _ := b.seen()
+	before := b.seenDatabase()
 	asked := time.Now()
 	identity, err := b.db.Identity(ask)
 	if err == nil || errors.Is(err, store.ErrStandby) {
@@ -76,32 +75,69 @@ func (b *Backend) checkDatabase(ctx context.Context) error {
 		b.feed.checkLag(asked)
 		return nil
 	}
-	defer b.nudge()
-	return b.Bind(ctx)
+	err = b.Bind(ctx)
+	for _, s := range b.Trust().standings {
+		s.primary.nudge()
+	}
+	return err
 }
 
-func (b *Backend) watchCache(ctx context.Context) error {
-	keeper := &keeper{Backend: b}
+// watchPrimaries gives each primary a keeper, for as long as it is one.
+func (b *Backend) watchPrimaries(ctx context.Context, group *errgroup.Group) {
+	dismiss := map[*primary]context.CancelFunc{}
+	for {
+		gone, err := b.survey(ctx)
+		if err != nil {
+			b.settled()
+		}
+		for _, p := range gone {
+			dismiss[p]()
+			delete(dismiss, p)
+			_ = p.Close()
+		}
+		for _, s := range b.Trust().standings {
+			if dismiss[s.primary] == nil {
+				term, cancel := context.WithCancel(ctx)
+				dismiss[s.primary] = cancel
+				group.Go(func() error { return b.keep(term, s.primary) })
+			}
+		}
+		if b.cluster == nil || !b.cluster.Pause(ctx) {
+			return
+		}
+	}
+}
+
+func (b *Backend) keep(ctx context.Context, p *primary) error {
+	p.Announce()
+	b.mu.Lock()
+	k := &keeper{Backend: b, primary: p, lineage: b.lineage}
+	b.mu.Unlock()
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	for {
-		err := keeper.check(ctx)
+		err := k.check(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case errors.As(err, new(*DifferenceError)), errors.Is(err, errFormat):
 			return err
 		case err != nil:
-			next := *b.Trust()
+			next := k.standing()
 			next.doubt, next.down = err, true
-			b.publish(next, 0)
+			b.publish(p, next, 0)
 			b.settled()
+			b.vetting.expire()
+		case k.generation != 0:
+			b.mu.Lock()
+			b.lineage = k.lineage
+			b.mu.Unlock()
 		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
-		case <-b.recheck:
+		case <-p.recheck:
 		}
 	}
 }

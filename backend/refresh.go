@@ -53,7 +53,7 @@ func (b *Backend) Refresh(ctx context.Context, reads []*Read) {
 
 	// 4. Fill where no writer held the lock. A refused fill only costs another refresh.
 	if fills := all.fills(held); len(fills) > 0 && b.Trust() == trust {
-		_ = b.cache.Fill(ctx, trust.epoch, fills)
+		trust.fill(ctx, fills)
 	}
 }
 
@@ -108,25 +108,50 @@ func (b *Backend) lease(ctx context.Context, all slots) (*Trust, bool) {
 		var asked []*slot
 		var entries []cache.Entry
 		for key, s := range all {
-			if trust.Covers(key.Mapping()) {
+			if covering(trust, key.Mapping(), key.name) != nil {
 				asked, entries = append(asked, s), append(entries, key.of.entry(key.name))
 			}
 		}
-		contents, err := b.cache.Lease(ctx, trust.epoch, entries)
-		if errors.Is(err, cache.ErrEpoch) {
-			b.withdraw(trust, err)
-			continue
-		}
+		atomic := false
+		err := trust.spread(entries, func(sh share) error {
+			contents, err := sh.primary.Lease(ctx, sh.epoch, sh.entries)
+			if errors.Is(err, cache.ErrEpoch) {
+				b.withdraw(sh.standing, err)
+			}
+			for i, content := range contents {
+				asked[sh.places[i]].cached = content
+			}
+			if len(contents) == len(entries) {
+				atomic = cache.Atomic(len(entries))
+			}
+			return err
+		})
 		// The call may have opened a connection to another Redis, which ends the trust.
-		if err != nil || b.Trust() != trust {
+		if b.Trust() == trust && !errors.Is(err, cache.ErrEpoch) {
+			return trust, atomic
+		}
+		for _, s := range asked {
+			s.cached = cache.Content{}
+		}
+		if !errors.Is(err, cache.ErrEpoch) {
 			break
 		}
-		for i, s := range asked {
-			s.cached = contents[i]
-		}
-		return trust, cache.Atomic(len(entries))
 	}
 	return nil, false
+}
+
+func (t *Trust) fill(ctx context.Context, fills []cache.Fill) {
+	entries := make([]cache.Entry, len(fills))
+	for i, fill := range fills {
+		entries[i] = fill.Entry
+	}
+	_ = t.spread(entries, func(sh share) error {
+		part := make([]cache.Fill, len(sh.places))
+		for i, place := range sh.places {
+			part[i] = fills[place]
+		}
+		return sh.primary.Fill(ctx, sh.epoch, part)
+	})
 }
 
 func newSlots(reads []*Read) slots {

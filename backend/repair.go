@@ -16,12 +16,17 @@ func (b *Backend) Repair(ctx context.Context, found []Difference) error {
 	for i, d := range found {
 		entries[i] = d.Key.of.entry(d.Name)
 	}
-	_, err := b.cache.Invalidate(ctx, "", entries)
+	_, err := b.Trust().invalidate(ctx, entries)
 	return err
 }
 
 // Served reports whether any proxy is connected to the Redis.
-func (b *Backend) Served(ctx context.Context) (bool, error) { return b.cache.Served(ctx) }
+func (b *Backend) Served(ctx context.Context) (bool, error) {
+	if err := b.discover(ctx); err != nil {
+		return false, err
+	}
+	return b.Trust().standings[0].primary.Served(ctx) // A proxy is connected to every primary.
+}
 
 // Import writes the cached values into their rows, so Redis wins, and returns each one's outcome.
 // No proxy may be serving. With dryRun the database judges the writes, and they are rolled back.
@@ -58,7 +63,7 @@ func (b *Backend) Import(ctx context.Context, found []Difference, dryRun bool) (
 			spent = append(append(spent, found[i].Key.of.entry(found[i].Name)), copies[i]...)
 		}
 	}
-	_, err := b.cache.Invalidate(ctx, "", spent)
+	_, err := b.Trust().invalidate(ctx, spent)
 	return outcomes, err
 }
 
@@ -79,7 +84,7 @@ func (b *Backend) importable(ctx context.Context, d Difference) (copies []cache.
 	for i, key := range others {
 		entries[i] = key.of.entry(key.name)
 	}
-	contents, err := b.cache.Peek(ctx, entries)
+	contents, err := b.peek(ctx, entries)
 	for i, content := range contents {
 		switch of := others[i].of; {
 		case of.ReadThrough || content.State == cache.NoRow || content.State == cache.NullRow:
@@ -143,7 +148,7 @@ func (d Difference) write(rows Rows) error {
 func (b *Backend) writeRows(ctx context.Context, writes []*Write, dryRun bool) {
 	ctx, cancel := context.WithTimeout(ctx, auditPatience)
 	defer cancel()
-	work := b.newBatch(ctx, &Trust{started: true}, writes, true)
+	work := b.newBatch(ctx, &Trust{belief: belief{started: true}}, writes, true)
 	tx, err := b.db.Begin(ctx, work.locks(), work.unloaded(work.pending), true)
 	if err == nil {
 		defer tx.Close()

@@ -28,11 +28,11 @@ func (b *Backend) sample(ctx context.Context) {
 			continue
 		}
 		if keys.done() {
-			keys = b.newScanner(matchersOf(*b.bindings.Load()))
+			keys = newScanner(b.Trust().standings, matchersOf(*b.bindings.Load()))
 		}
-		if !keys.done() {
-			// An error is an outage, which the monitor reports.
-			_ = b.samplePage(ctx, keys)
+		// An error is an outage, which the monitor reports, or a primary that has left.
+		if !keys.done() && b.samplePage(ctx, keys) != nil && b.cluster != nil {
+			keys = &scanner{}
 		}
 	}
 }

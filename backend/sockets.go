@@ -34,7 +34,7 @@ func (s rawSocket) SyscallConn() (syscall.RawConn, error) { return s.raw.Syscall
 // Track returns the connection to use in place of a new one to Redis. It is closed if its server is
 // demoted, or another one takes over the address.
 func (b *Backend) Track(conn net.Conn) net.Conn {
-	all := &b.identities.sockets
+	all := &b.sockets
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.open == nil {

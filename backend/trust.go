@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
-	"strings"
-	"sync"
+	"slices"
 	"time"
 
 	"lockstep/backend/internal/cache"
+	"lockstep/internal/cluster"
 )
 
 // trustWait is how long after trust is lost a refresh waits for it to return, rather than not fill.
@@ -24,29 +25,85 @@ var (
 // Trust is what the backend believes about the cache. It never changes: a new one replaces it. So
 // a reply from Redis is good if one Trust covered its keys before it was asked for and after it came.
 type Trust struct {
-	doubt      error // why nothing is served from the cache; nil while it is trusted
-	lag        error // likewise, while outside writes are not being applied in time
-	since      time.Time
-	epoch      string
+	belief                    // of all the primaries together
+	standings []standing      // of each
+	layout    *cluster.Layout // nil outside a Cluster
+	lag       error           // why outside writes are not being applied in time; nothing is then covered
+	replaced  chan struct{}
+}
+
+type belief struct {
+	doubt      error             // why nothing is served from the cache; nil while it is trusted
 	down       bool              // Redis cannot take a delete
 	started    bool              // the values found at start-up have been checked
 	superseded map[*Mapping]bool // those on tables that a newer proxy maps otherwise
 	foreign    []matcher         // that proxy's other patterns
-	replaced   chan struct{}
+}
+
+// standing is the belief about one primary.
+type standing struct {
+	belief
+	primary *primary
+	epoch   cache.Epoch
+	slots   *cluster.Slots // those that it is trusted for; nil outside a Cluster
+	since   time.Time      // when the doubt began
 }
 
 // Trust returns the current Trust.
 func (b *Backend) Trust() *Trust { return b.trust.Load() }
 
-// Covers reports whether the mapping's keys may be read from Redis.
-func (t *Trust) Covers(m *Mapping) bool { return t.doubt == nil && t.lag == nil && !t.superseded[m] }
+// Covers reports whether a key of the mapping may be read from Redis, and in a Cluster from which node.
+func (t *Trust) Covers(m *Mapping, key []byte) (node string, ok bool) {
+	if s := covering(t, m, key); s != nil {
+		return s.primary.address, true
+	}
+	return "", false
+}
 
-func (t *Trust) allowsWrite(of *binding) error {
+func covering[T string | []byte](t *Trust, m *Mapping, key T) *standing {
+	// Nothing is filled until every primary has this proxy's marker: an older proxy sees only that of the one it writes to.
+	if !t.started || t.lag != nil || t.superseded[m] {
+		return nil
+	}
+	s, slot := home(t, key)
+	if s == nil || s.doubt != nil || t.layout != nil && !s.slots.Has(slot) {
+		return nil
+	}
+	return s
+}
+
+// home returns the standing of a key's primary, or nil if none is known.
+func home[T string | []byte](t *Trust, key T) (s *standing, slot int) {
+	address := ""
+	if t.layout != nil {
+		slot = cluster.Slot(key)
+		address = t.layout.Owner(slot)
+	}
+	return t.at(address), slot
+}
+
+func (t *Trust) at(address string) *standing {
+	for i := range t.standings {
+		if t.standings[i].primary.address == address {
+			return &t.standings[i]
+		}
+	}
+	return nil
+}
+
+func (t *Trust) allowsWrite(key Key) error {
 	switch {
-	case t.superseded[&of.Mapping]:
+	case t.superseded[key.Mapping()]:
 		return unavailable("writing", errSuperseded)
 	case t.down || !t.started:
 		return unavailable("deleting the cached copy", t.doubt)
+	case t.doubt == nil:
+		return nil
+	}
+	for _, entry := range key.appendEntries(nil) {
+		if s, _ := home(t, entry.Key); s != nil && s.down {
+			return unavailable("deleting the cached copy", s.doubt)
+		}
 	}
 	return nil
 }
@@ -63,110 +120,83 @@ func (b *Backend) Ready() error {
 	return cmp.Or(trust.doubt, trust.lag)
 }
 
-// identities are the servers as last seen, by any connection.
-type identities struct {
-	mu       sync.Mutex // also held to replace the Trust
-	redis    string
-	database string
-	changes  int
-	sockets  sockets
-}
-
-func (b *Backend) sawRedis(identity string) {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	b.saw(&b.identities.redis, identity, "Redis")
-	process, _, _ := strings.Cut(identity, "/")
-	b.identities.sockets.reached(process)
-}
-
-func (b *Backend) sawDatabase(identity string) {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	b.saw(&b.identities.database, identity, "the database")
-}
-
-// polledDatabase drops the answer if a newer connection has found another database since it was asked for.
-func (b *Backend) polledDatabase(before, identity string) {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	if b.identities.database == before {
-		b.saw(&b.identities.database, identity, "the database")
-	}
-}
-
-func (b *Backend) saw(known *string, identity, server string) {
-	if *known != identity {
-		*known = identity
-		b.identities.changes++
-		b.distrust(errors.New(server + " was restarted, replaced or demoted"))
-	}
-}
-
-func (b *Backend) seen() (database string, changes int) {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	return b.identities.database, b.identities.changes
-}
-
-// Verify checks the identity of Redis now. Call it after opening a connection to Redis, and
-// before using that for mapped keys: if the trust then stands, the connection leads to the trusted server.
-func (b *Backend) Verify(ctx context.Context) {
-	// An old connection goes first: if the former server still answers, the caller's may lead there too.
-	identity, _, err := b.cache.Observe(ctx)
-	if err == nil || errors.Is(err, cache.ErrReplica) {
-		b.sawRedis(identity)
-		err = b.cache.Redial(ctx)
-	}
-	if err == nil {
+// summarize draws the belief about the whole cache from the standings, if there are any.
+func (t *Trust) summarize() {
+	if len(t.standings) == 0 {
 		return
 	}
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	b.identities.changes++
-	b.distrust(err)
-}
-
-// withdraw ends a trust, unless that has been replaced already.
-func (b *Backend) withdraw(trust *Trust, why error) {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	if b.Trust() == trust {
-		b.distrust(why)
+	t.belief = belief{down: true, started: true, superseded: map[*Mapping]bool{}}
+	for _, s := range t.standings {
+		if s.doubt != nil && (t.doubt == nil || s.down) {
+			if t.doubt = s.doubt; s.primary.address != "" {
+				t.doubt = fmt.Errorf("%s: %w", s.primary.address, s.doubt)
+			}
+		}
+		t.down, t.started, t.foreign = t.down && s.down, t.started && s.started, append(t.foreign, s.foreign...)
+		maps.Copy(t.superseded, s.superseded)
 	}
 }
 
-func (b *Backend) distrust(why error) {
-	if next := *b.Trust(); next.doubt == nil {
+// distrust ends the trust in a primary. Like revise and replace, it needs the lock.
+func (b *Backend) distrust(p *primary, why error) {
+	if s := b.Trust().at(p.address); s != nil && s.doubt == nil {
+		next := *s
 		next.doubt = why
-		b.replace(&next)
+		b.revise(p, next)
 	}
-	b.nudge()
+	p.nudge()
 }
 
-// publish replaces the Trust, unless a server has changed since changes was read: the look at
+// withdraw ends the trust in a primary, unless that has been replaced already.
+func (b *Backend) withdraw(s *standing, why error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if now := b.Trust().at(s.primary.address); now != nil && now.epoch == s.epoch {
+		b.distrust(s.primary, why)
+	}
+}
+
+// publish replaces a standing, unless a server has changed since changes was read: the look at
 // Redis that next rests on may then be of the former one.
-func (b *Backend) publish(next Trust, changes int) {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
-	if changes != b.identities.changes && next.doubt == nil {
-		b.nudge()
+func (b *Backend) publish(p *primary, next standing, changes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if changes != p.changes && next.doubt == nil {
+		p.nudge()
 		return
 	}
-	old := b.Trust()
-	next.lag = old.lag
-	if (old.doubt == nil) != (next.doubt == nil) || old.doubt != nil && old.doubt.Error() != next.doubt.Error() ||
-		old.epoch != next.epoch || old.down != next.down || old.started != next.started || !maps.Equal(old.superseded, next.superseded) {
-		b.replace(&next)
+	b.revise(p, next)
+}
+
+func (b *Backend) revise(p *primary, next standing) {
+	trust := *b.Trust()
+	trust.standings = slices.Clone(trust.standings)
+	old := trust.at(p.address)
+	if old == nil || old.primary != p || old.equals(next) {
+		return
 	}
+	if next.primary, next.since = p, old.since; old.doubt == nil {
+		next.since = time.Now()
+	}
+	*old = next
+	b.replace(&trust)
+}
+
+func (s *standing) equals(other standing) bool {
+	return sameReason(s.doubt, other.doubt) && s.epoch == other.epoch && s.down == other.down && s.started == other.started &&
+		maps.Equal(s.superseded, other.superseded) && (s.slots == other.slots || s.slots != nil && other.slots != nil && *s.slots == *other.slots)
+}
+
+func sameReason(a, b error) bool {
+	return a == nil && b == nil || a != nil && b != nil && a.Error() == b.Error()
 }
 
 // setLag says why the change feed is behind, or with nil that it has caught up.
 func (b *Backend) setLag(lag error) {
-	b.identities.mu.Lock()
-	defer b.identities.mu.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	next := *b.Trust()
-	if errors.Is(lag, next.lag) || lag != nil && next.lag != nil && lag.Error() == next.lag.Error() {
+	if sameReason(lag, next.lag) {
 		return
 	}
 	if lag != nil && next.doubt == nil {
@@ -180,9 +210,8 @@ func (b *Backend) setLag(lag error) {
 
 func (b *Backend) replace(next *Trust) {
 	old := b.Trust()
-	if next.since, next.replaced = old.since, make(chan struct{}); old.doubt == nil {
-		next.since = time.Now()
-	}
+	next.summarize()
+	next.replaced = make(chan struct{})
 	b.trust.Store(next)
 	close(old.replaced)
 	switch {
@@ -190,28 +219,37 @@ func (b *Backend) replace(next *Trust) {
 		b.log.Warn("superseded: writes to the tables concerned are refused", "reason", errSuperseded)
 	case next.doubt == nil && old.doubt != nil:
 		b.log.Info("serving from the cache")
-	case next.doubt != nil && (old.doubt == nil || next.down && !old.down):
+	case next.doubt != nil && (old.doubt == nil || next.outages() > old.outages()):
 		b.log.Warn("reading from the database", "reason", next.doubt)
 	}
 }
 
-// nudge asks the monitor to look at Redis now.
-func (b *Backend) nudge() {
-	select {
-	case b.recheck <- struct{}{}:
-	default:
+func (t *Trust) outages() (n int) {
+	for _, s := range t.standings {
+		if s.down {
+			n++
+		}
 	}
+	if t.down {
+		return max(n, 1)
+	}
+	return n
 }
 
 func (b *Backend) awaitTrust(ctx context.Context) *Trust {
 	for {
-		trust := b.Trust()
-		if trust.doubt == nil || trust.down || time.Since(trust.since) >= trustWait {
+		trust, wait := b.Trust(), time.Duration(0)
+		for _, s := range trust.standings {
+			if s.doubt != nil && !s.down {
+				wait = max(wait, trustWait-time.Since(s.since))
+			}
+		}
+		if wait <= 0 {
 			return trust
 		}
 		select {
 		case <-trust.replaced:
-		case <-time.After(trustWait - time.Since(trust.since)):
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return trust
 		}

@@ -109,18 +109,16 @@ func (b *Backend) Evict(ctx context.Context, keys []Key) error {
 	trust := b.Trust()
 	var entries []cache.Entry
 	for _, key := range keys {
-		if err := trust.allowsWrite(key.of); err != nil {
+		if err := trust.allowsWrite(key); err != nil {
 			return err
 		}
 		entries = key.appendEntries(entries)
 	}
-	other, err := b.cache.Invalidate(ctx, trust.epoch, entries)
+	others, err := trust.invalidate(ctx, entries)
 	if err != nil {
-		b.nudge()
 		return unavailable("deleting the cached copy", err)
 	}
-	if other != nil {
-		b.nudge()
+	for _, other := range others {
 		concerned := b.concerned(other)
 		if slices.ContainsFunc(keys, func(k Key) bool { return concerned[k.Mapping()] }) {
 			return unavailable("writing", errSuperseded)

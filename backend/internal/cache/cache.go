@@ -3,6 +3,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"lockstep/internal/cluster"
 	"lockstep/internal/redisconn"
 )
 
@@ -24,6 +26,7 @@ const maxEntries = 1024
 // Cache is one Redis primary.
 type Cache struct {
 	client  *redis.Client
+	cluster *cluster.Map // nil unless it is a Cluster node
 	timeout time.Duration
 	serving atomic.Bool
 	term    atomic.Int64 // for which Sentinel chose this primary
@@ -37,13 +40,13 @@ type Entry struct {
 }
 
 // Open connects lazily. It calls seen with the identity that each new connection finds, before using it.
-func Open(options redis.Options, timeout time.Duration, seen func(identity string)) *Cache {
-	c := &Cache{timeout: timeout}
+func Open(options redis.Options, in *cluster.Map, timeout time.Duration, seen func(identity string)) *Cache {
+	c := &Cache{cluster: in, timeout: timeout}
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
 		if c.serving.Load() {
 			_ = conn.ClientSetName(ctx, servingName).Err()
 		}
-		identity, err := parseIdentity(conn.Info(ctx, "server", "replication"))
+		identity, err := c.parseIdentity(conn.Info(ctx, "server", "replication"))
 		if err == nil {
 			seen(identity)
 		}
@@ -74,7 +77,9 @@ type call struct {
 	args []any
 }
 
-func newCall(args ...any) *call { return &call{keys: []string{markerKey}, args: args} }
+func newCall(marker string, args ...any) *call {
+	return &call{keys: []string{cmp.Or(marker, markerKey)}, args: args}
+}
 
 // add puts the entry's database number first among its arguments.
 func (c *call) add(entry Entry, args ...any) {
@@ -82,9 +87,18 @@ func (c *call) add(entry Entry, args ...any) {
 	c.args = append(append(c.args, entry.DB), args...)
 }
 
-// script gives a script use(db). A SELECT inside a script ends with it.
+// script gives a script use(db); a SELECT inside a script ends with it.
+//
+// On a Cluster node the keys come after the arguments, followed by their number. Redis lets a script
+// with no "#!" line use undeclared keys of any slot on its node, and fails a call on any other key.
 func script(body string) *redis.Script {
 	return redis.NewScript(`
+local KEYS, onNode = KEYS, #KEYS == 0
+if onNode then
+	KEYS = {}
+	local n = tonumber(ARGV[#ARGV])
+	for i = 1, n do KEYS[i] = ARGV[#ARGV - 1 - n + i] end
+end
 local selected = '0'
 local function use(db)
 	if db ~= selected then redis.call('select', db) selected = db end
@@ -96,6 +110,12 @@ end
 func (c *Cache) run(ctx context.Context, s *redis.Script, in *call) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	if c.cluster != nil {
+		for _, key := range in.keys {
+			in.args = append(in.args, key)
+		}
+		in.keys, in.args = nil, append(in.args, len(in.keys))
+	}
 	return s.Run(ctx, c.client, in.keys, in.args...).StringSlice()
 }
 

@@ -26,18 +26,18 @@ func (c *Cache) Elected(term int64) { c.term.Store(term) }
 // Depose gives the server a marker that stops every proxy's writes and fills on it, and ends their
 // connections, since a hit does not look at the marker. Sentinel ends them too, when it demotes it.
 func (c *Cache) Depose(ctx context.Context, term int64) error {
-	identity, found, err := c.Observe(ctx)
+	view, err := c.Observe(ctx)
 	if errors.Is(err, ErrReplica) {
 		return nil
 	}
 	if err == nil {
 		// Naming no database is what stops the writes. The mappings stay known, in case the server returns.
-		marker := Marker{Format: Format, Redis: identity, Deposed: term}
-		if found != nil {
+		marker := Marker{Format: Format, Redis: view.Identity, Deposed: term}
+		if found := view.Marker; found != nil {
 			marker.Mappings, marker.Sweep = found.Mappings, found.Sweep
 		}
 		doc, _ := json.Marshal(marker) // It always encodes.
-		_, err = c.run(ctx, deposeScript, newCall(rand.Text(), doc, deposedFor.Milliseconds()))
+		_, err = c.run(ctx, deposeScript, newCall(markerKey, rand.Text(), doc, deposedFor.Milliseconds()))
 	} else if errors.Is(err, ErrDeposed) { // Its deposer may not have ended the connections yet.
 		err = nil
 	}

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -48,7 +49,7 @@ for i = 2, #KEYS, 2 do
 	if type(data) == 'string' then data = {data} elseif not data then data = {} end
 	if #data > 0 then
 		state = 'value'
-	else
+	elseif not (onNode and data.err and not string.find(data.err, 'WRONGTYPE')) then
 		local guard = redis.pcall('get', KEYS[i + 1])
 		if data.err then state = 'wrong-type' end
 		if guard == 'no-row' or guard == 'null' then
@@ -74,13 +75,13 @@ end
 return out`)
 
 // Lease returns what is cached for each entry, or else a lease on it: a fresh one, or the one that is there.
-func (c *Cache) Lease(ctx context.Context, epoch string, entries []Entry) ([]Content, error) {
+func (c *Cache) Lease(ctx context.Context, epoch Epoch, entries []Entry) ([]Content, error) {
 	return c.look(ctx, epoch, "lease:"+rand.Text(), entries)
 }
 
 // Peek returns what is cached for each entry, and changes nothing.
 func (c *Cache) Peek(ctx context.Context, entries []Entry) ([]Content, error) {
-	contents, err := c.look(ctx, "", "", entries)
+	contents, err := c.look(ctx, Epoch{}, "", entries)
 	for i := range contents {
 		contents[i].Expiry, contents[i].Lease = contents[i].Lease, ""
 	}
@@ -90,10 +91,10 @@ func (c *Cache) Peek(ctx context.Context, entries []Entry) ([]Content, error) {
 // Atomic reports whether so many entries are looked up at one moment.
 func Atomic(entries int) bool { return entries <= maxEntries }
 
-func (c *Cache) look(ctx context.Context, epoch, token string, entries []Entry) ([]Content, error) {
+func (c *Cache) look(ctx context.Context, epoch Epoch, token string, entries []Entry) ([]Content, error) {
 	contents := make([]Content, 0, len(entries))
 	for chunk := range slices.Chunk(entries, maxEntries) {
-		in := newCall(epoch, token, leaseTTL.Milliseconds())
+		in := newCall(epoch.key, epoch.token, token, leaseTTL.Milliseconds())
 		for _, entry := range chunk {
 			if entry.Hash {
 				in.add(entry, "hgetall")
@@ -156,9 +157,9 @@ end
 return {}`)
 
 // Fill stores each content whose lease still stands, and drops that lease.
-func (c *Cache) Fill(ctx context.Context, epoch string, fills []Fill) error {
+func (c *Cache) Fill(ctx context.Context, epoch Epoch, fills []Fill) error {
 	for chunk := range slices.Chunk(fills, maxEntries) {
-		in := newCall(epoch)
+		in := newCall(epoch.key, epoch.token)
 		for _, fill := range chunk {
 			kind := string(fill.State)
 			if fill.State == Present {
@@ -178,32 +179,56 @@ func (c *Cache) Fill(ctx context.Context, epoch string, fills []Fill) error {
 	return nil
 }
 
+// The reply is the marker's epoch and doc, or two empty strings if the epoch is as expected or
+// there is none; then the places of the entries that are not wholly on this node.
 // The script has no "#!lua" line, with which Redis would refuse it at maxmemory.
 var invalidateScript = script(`
-local marker = {}
+local out = {'', ''}
 local epoch = redis.pcall('hget', KEYS[1], 'epoch')
-if type(epoch) == 'string' and epoch ~= ARGV[1] then marker = {epoch, redis.call('hget', KEYS[1], 'doc') or ''} end
+if type(epoch) == 'string' and epoch ~= ARGV[1] then out = {epoch, redis.call('hget', KEYS[1], 'doc') or ''} end
+if onNode and type(epoch) ~= 'string' then out[2] = 'unseen' end
 for i = 2, #KEYS, 2 do
 	use(ARGV[i / 2 + 1])
-	redis.call('unlink', KEYS[i + 1], KEYS[i])
+	if not onNode then
+		redis.call('unlink', KEYS[i + 1], KEYS[i])
+	elseif type(redis.pcall('unlink', KEYS[i + 1], KEYS[i])) == 'table' then
+		out[#out + 1] = tostring(i / 2 - 1)
+	end
 end
-return marker`)
+return out`)
 
 // Invalidate deletes each entry's guard and then its key. It returns the marker if that has another epoch.
-func (c *Cache) Invalidate(ctx context.Context, epoch string, entries []Entry) (*Marker, error) {
+func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (*Marker, error) {
 	var other *Marker
+	var moved []Entry
+	unseen := false
 	for chunk := range slices.Chunk(entries, maxEntries) {
-		in := newCall(epoch)
+		in := newCall(epoch.key, epoch.token)
 		for _, entry := range chunk {
 			in.add(entry)
 		}
 		reply, err := c.run(ctx, invalidateScript, in)
+		if err == nil && len(reply) < 2 {
+			err = errShape(reply)
+		}
 		if err != nil {
 			return nil, err
 		}
-		if len(reply) == 2 {
-			other = decodeMarker(reply[0], reply[1])
+		other = cmp.Or(decodeMarker(epoch.key, map[string]string{"epoch": reply[0], "doc": reply[1]}), other)
+		unseen = unseen || reply[1] == "unseen"
+		for _, place := range reply[2:] {
+			at, _ := strconv.Atoi(place)
+			moved = append(moved, chunk[at])
 		}
+	}
+	if len(moved) > 0 {
+		if err := c.chase(ctx, moved); err != nil {
+			return nil, err
+		}
+	}
+	if unseen { // That copy of the marker may have left with its slot.
+		view, err := c.Observe(ctx)
+		return view.Marker, err
 	}
 	return other, nil
 }

@@ -1,12 +1,13 @@
 package cache
 
 import (
-	"net"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"lockstep/internal/cluster"
 	"lockstep/internal/testenv"
 )
 
@@ -25,21 +26,23 @@ func TestGuardNamesAreFixed(t *testing.T) {
 }
 
 func TestGuardIsInItsKeysSlot(t *testing.T) {
-	node := testenv.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", port(t)).Client()
-	for _, key := range []string{"stock:1", "123456789", "", "{user}:42", "a{}b{c}", "{{x}}", "open{", "}{", "\x00\xff é"} {
+	node := testenv.StartRedis(t, "--cluster-enabled", "yes").Client()
+	keys := []string{"stock:1", "123456789", "", "{user}:42", "a{}b{c}", "{{x}}", "open{", "}{", "\x00\xff é"}
+	random, alphabet := rand.New(rand.NewPCG(7, 7)), "{{}}:ab\x00\xff"
+	for range 2000 {
+		key := make([]byte, random.IntN(10))
+		for i := range key {
+			key[i] = alphabet[random.IntN(len(alphabet))]
+		}
+		keys = append(keys, string(key))
+	}
+	for _, key := range keys {
 		for _, name := range []string{key, Guard(key)} {
 			want, err := node.ClusterKeySlot(t.Context(), name).Result()
 			require.NoError(t, err)
-			assert.EqualValues(t, want, slot(key), "%q", name)
+			require.EqualValues(t, want, cluster.Slot(key), "%q", name)
 		}
+		back, _ := Guarded(Guard(key))
+		require.Equal(t, key, back)
 	}
-	for want, tag := range tags() {
-		require.EqualValues(t, want, slot(tag))
-	}
-}
-
-func port(t *testing.T) string {
-	_, port, err := net.SplitHostPort(testenv.FreeAddr(t))
-	require.NoError(t, err)
-	return port
 }

@@ -1,13 +1,18 @@
 package cache
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"lockstep/internal/cluster"
 	"lockstep/internal/keypattern"
 	"lockstep/internal/redisconn"
 )
@@ -22,7 +27,7 @@ var ErrReplica = errors.New("the server is a replica; point cache.url at the pri
 
 // Marker says under which conditions the cached values were filled.
 type Marker struct {
-	Epoch      string  `json:"-"` // new whenever a sweep begins or ends
+	Epoch      Epoch   `json:"-"`
 	Format     int     `json:"format"`
 	Generation int64   `json:"generation"` // orders sets of mappings, and databases: the higher one wins
 	Redis      string  `json:"redis"`
@@ -30,6 +35,26 @@ type Marker struct {
 	Mappings   []Claim `json:"mappings"`
 	Sweep      []Claim `json:"sweep,omitempty"`   // still to be removed; until then nothing is trusted
 	Deposed    int64   `json:"deposed,omitempty"` // the term from which the primary that Redis names is replaced
+
+	// Only a Cluster node's marker has these.
+	Slots    *cluster.Slots `json:"slots,omitempty"`    // those that it vouches for
+	Copies   []string       `json:"copies,omitempty"`   // the keys that hold it
+	Revision int64          `json:"revision,omitempty"` // tells it from a copy that left with a slot and came back
+
+	doc string // as it was read
+}
+
+// Epoch is a marker's token, and the key in which to check it. The zero value matches no marker.
+type Epoch struct{ token, key string }
+
+// NewEpoch is for a marker with which a sweep begins or ends.
+func NewEpoch() Epoch { return Epoch{token: rand.Text()} }
+
+// View is one look at a server.
+type View struct {
+	Identity string
+	Marker   *Marker        // nil if there is none
+	Slots    *cluster.Slots // those that are settled on a Cluster node; otherwise nil
 }
 
 // Claim is a mapping as other proxies need to know it.
@@ -43,35 +68,43 @@ type Claim struct {
 }
 
 // decodeMarker reads what it can. A damaged marker matches nothing, and so is replaced.
-func decodeMarker(epoch, doc string) *Marker {
-	marker := &Marker{Epoch: epoch}
-	_ = json.Unmarshal([]byte(doc), marker)
+func decodeMarker(key string, fields map[string]string) *Marker {
+	if fields["epoch"] == "" {
+		return nil
+	}
+	marker := &Marker{Epoch: Epoch{fields["epoch"], key}, doc: fields["doc"]}
+	_ = json.Unmarshal([]byte(marker.doc), marker)
 	return marker
 }
 
-// Observe returns the server's identity and its marker, which is nil if there is none.
-func (c *Cache) Observe(ctx context.Context) (string, *Marker, error) {
+// Observe looks at the server and its marker.
+func (c *Cache) Observe(ctx context.Context) (View, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	if c.cluster != nil {
+		return c.observeNode(ctx)
+	}
 	term := c.term.Load() // Read later, it could be the term of this server's successor.
 	pipe := c.client.Pipeline()
 	fields := pipe.HGetAll(ctx, markerKey)
 	info := pipe.Info(ctx, "server", "replication")
 	if _, err := pipe.Exec(ctx); err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
-		return "", nil, err
+		return View{}, err
 	}
-	identity, err := parseIdentity(info)
+	view, err := c.identify(info)
+	view.Marker = decodeMarker(markerKey, fields.Val())
+	if err == nil && view.Marker != nil && view.Marker.Deposed > term && view.Marker.Redis == view.Identity {
+		err = ErrDeposed
+	}
+	return view, err
+}
+
+func (c *Cache) identify(info *redis.StringCmd) (View, error) {
+	identity, err := c.parseIdentity(info)
 	if err == nil && identity == "" {
 		err = ErrReplica
 	}
-	if epoch := fields.Val()["epoch"]; epoch != "" {
-		marker := decodeMarker(epoch, fields.Val()["doc"])
-		if err == nil && marker.Deposed > term && marker.Redis == identity {
-			err = ErrDeposed
-		}
-		return identity, marker, err
-	}
-	return identity, nil, err
+	return View{Identity: identity}, err
 }
 
 // Redial opens a connection only to see the server's identity, as every new one does. Those in the
@@ -85,7 +118,7 @@ func (c *Cache) Redial(ctx context.Context) error {
 }
 
 // parseIdentity gives "" for a replica. A restart changes run_id, and a demotion master_replid.
-func parseIdentity(info *redis.StringCmd) (string, error) {
+func (c *Cache) parseIdentity(info *redis.StringCmd) (string, error) {
 	fields := map[string]string{}
 	for line := range strings.Lines(info.Val()) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
@@ -96,28 +129,39 @@ func parseIdentity(info *redis.StringCmd) (string, error) {
 		return "", info.Err()
 	case fields["run_id"] == "":
 		return "", errors.New("INFO gives no run_id, so a restart would go unnoticed")
-	case fields["redis_mode"] == "cluster" || fields["server_mode"] == "cluster":
-		return "", errors.New("the server is a Cluster node, and only a standalone Redis is supported")
+	case c.cluster == nil && (fields["redis_mode"] == "cluster" || fields["server_mode"] == "cluster"):
+		return "", errors.New("the server is a Cluster node; set cache.topology to cluster")
 	case fields["role"] != "master":
 		return "", nil
 	}
 	return fields["run_id"] + "/" + fields["master_replid"], nil
 }
 
-// Deleting first also lets the script write at maxmemory.
+// KEYS[1] is the copy that was read, and the new copies start at ARGV[5]. Deleting first also lets the
+// script write at maxmemory. A Cluster node refuses a key whose slot has begun to move.
 var swapScript = script(`
 local epoch = redis.pcall('hget', KEYS[1], 'epoch')
-if (type(epoch) == 'string' and epoch or '') == ARGV[1] then
-	redis.call('del', KEYS[1])
-	redis.call('hset', KEYS[1], 'epoch', ARGV[2], 'doc', ARGV[3])
-	return {'swapped'}
+if (type(epoch) == 'string' and epoch or '') ~= ARGV[1] then return {} end
+if ARGV[1] ~= '' and (redis.call('hget', KEYS[1], 'doc') or '') ~= ARGV[2] then return {} end
+local call, out = onNode and redis.pcall or redis.call, {}
+for i = 1, #KEYS do call('del', KEYS[i]) end
+for i = tonumber(ARGV[5]), #KEYS do
+	local written = call('hset', KEYS[i], 'epoch', ARGV[3], 'doc', ARGV[4])
+	if type(written) ~= 'table' then out = {'swapped'} elseif #out == 0 then out = written end
 end
-return {}`)
+return out`)
 
-// Swap writes the marker if the epoch in Redis is still old, which is "" for no marker.
-// Only Observe tells what stands afterwards.
-func (c *Cache) Swap(ctx context.Context, old string, marker *Marker) (swapped bool, err error) {
+// Swap writes the marker if Redis still has the one in the view. Only Observe tells what stands afterwards.
+func (c *Cache) Swap(ctx context.Context, view View, marker Marker) (swapped bool, err error) {
+	keys := markerKeys(view.Slots)
+	found := cmp.Or(view.Marker, &Marker{Epoch: Epoch{key: keys[0]}})
+	if c.cluster != nil {
+		marker.Copies, marker.Revision = keys, max(found.Revision+1, time.Now().UnixMilli())
+	}
 	doc, _ := json.Marshal(marker) // It always encodes.
-	reply, err := c.run(ctx, swapScript, newCall(old, marker.Epoch, doc))
+	former := slices.DeleteFunc(slices.Clone(found.Copies), func(key string) bool { return !strings.HasPrefix(key, markerKey) })
+	in := newCall(found.Epoch.key, found.Epoch.token, found.doc, marker.Epoch.token, doc, len(former)+2)
+	in.keys = slices.Concat(in.keys, former, keys)
+	reply, err := c.run(ctx, swapScript, in)
 	return len(reply) > 0, err
 }

@@ -17,7 +17,7 @@ return keys`)
 
 // Page returns about a thousand keys of a database, and the next cursor. A key may come more than once.
 func (c *Cache) Page(ctx context.Context, db int, cursor string) (keys []string, next string, err error) {
-	page, err := c.run(ctx, scanScript, newCall(db, cursor))
+	page, err := c.run(ctx, scanScript, newCall(markerKey, db, cursor))
 	if err != nil {
 		return nil, "", err
 	}
@@ -27,18 +27,25 @@ func (c *Cache) Page(ctx context.Context, db int, cursor string) (keys []string,
 	return page[:len(page)-1], page[len(page)-1], nil
 }
 
+// A key that has left this node is swept by the one that gains its slot.
 var sweepScript = script(`
 if redis.pcall('hget', KEYS[1], 'epoch') ~= ARGV[1] then return {} end
 for i = 2, #KEYS, 2 do
 	use(ARGV[i / 2 + 1])
-	redis.call('unlink', KEYS[i + 1], KEYS[i])
+	if not onNode then
+		redis.call('unlink', KEYS[i + 1], KEYS[i])
+	else
+		for _, key in ipairs({KEYS[i + 1], KEYS[i]}) do
+			if type(redis.pcall('pexpiretime', key)) ~= 'table' then redis.call('unlink', key) end
+		end
+	end
 end
 return {'swept'}`)
 
 // Sweep deletes each entry's guard and key. It stops with ErrEpoch once the marker has another epoch.
-func (c *Cache) Sweep(ctx context.Context, epoch string, entries []Entry) error {
+func (c *Cache) Sweep(ctx context.Context, epoch Epoch, entries []Entry) error {
 	for chunk := range slices.Chunk(entries, maxEntries) {
-		in := newCall(epoch)
+		in := newCall(epoch.key, epoch.token)
 		for _, entry := range chunk {
 			in.add(entry)
 		}

@@ -1,0 +1,104 @@
+package cache
+
+import (
+	"context"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"lockstep/internal/cluster"
+)
+
+const (
+	// markerCopies is how many slots of a Cluster node hold its marker, so that one outlasts a resharding.
+	markerCopies = 4
+	// slotStride scatters them, as resharding moves ranges. It is odd, so it visits every slot.
+	slotStride = 10125
+	// slotPage is the most keys of one slot that are listed, since that cannot be done in pages.
+	slotPage = 10000
+)
+
+// markerKeys returns where a node with these slots keeps its marker.
+func markerKeys(slots *cluster.Slots) []string {
+	if slots == nil {
+		return []string{markerKey}
+	}
+	var keys []string
+	for i := 1; i <= cluster.SlotCount && len(keys) < markerCopies; i++ {
+		if slot := i * slotStride % cluster.SlotCount; slots.Has(slot) {
+			keys = append(keys, markerKey+":{"+cluster.Tag(slot)+"}")
+		}
+	}
+	return keys
+}
+
+// observeNode takes the latest copy of the node's own marker, or else another's: that of its former
+// primary, or one that came with a slot.
+func (c *Cache) observeNode(ctx context.Context) (View, error) {
+	pipe := c.client.Pipeline()
+	nodes, info := pipe.ClusterNodes(ctx), pipe.Info(ctx, "server", "replication")
+	if _, err := pipe.Exec(ctx); err != nil {
+		return View{}, err
+	}
+	view, err := c.identify(info)
+	if err == nil {
+		view.Slots, err = cluster.Settled(nodes.Val())
+	}
+	if err != nil {
+		return view, err
+	}
+	keys := markerKeys(view.Slots)
+	copies := make([]*redis.MapStringStringCmd, len(keys))
+	for i, key := range keys {
+		copies[i] = pipe.HGetAll(ctx, key)
+	}
+	_, _ = pipe.Exec(ctx) // Each command has its own error.
+	for i, fields := range copies {
+		if err := fields.Err(); err != nil && !redirected(err) && !redis.HasErrorPrefix(err, "WRONGTYPE") {
+			return View{}, err
+		}
+		if found := decodeMarker(keys[i], fields.Val()); found != nil && found.outdoes(view.Marker, view.Identity) {
+			view.Marker = found
+		}
+	}
+	return view, nil
+}
+
+func (m *Marker) outdoes(other *Marker, identity string) bool {
+	if other == nil || (m.Redis == identity) != (other.Redis == identity) {
+		return other == nil || m.Redis == identity
+	}
+	return m.Revision > other.Revision
+}
+
+func redirected(err error) bool {
+	return redis.HasErrorPrefix(err, "MOVED ") || redis.HasErrorPrefix(err, "ASK ")
+}
+
+// InSlot returns the keys of a slot, and whether those are all.
+func (c *Cache) InSlot(ctx context.Context, slot int) (keys []string, all bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	keys, err = c.client.ClusterGetKeysInSlot(ctx, slot, slotPage).Result()
+	return keys, len(keys) < slotPage, err
+}
+
+// chase deletes entries that have left this node, or may be leaving. A guard and its key can then be
+// on different nodes, so all the guards go first, and only then the keys.
+func (c *Cache) chase(ctx context.Context, entries []Entry) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	c.cluster.Hurry()
+	for _, name := range []func(string) string{Guard, func(key string) string { return key }} {
+		for chunk := range slices.Chunk(entries, maxEntries) {
+			pipe := c.cluster.Client.Pipeline()
+			for _, entry := range chunk {
+				pipe.Unlink(ctx, name(entry.Key))
+			}
+			if _, err := pipe.Exec(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"lockstep/backend/internal/cache"
+	"lockstep/internal/cluster"
+)
+
+// adoptBudget is how long gained slots may keep a keeper from checking its primary.
+const adoptBudget = 100 * time.Millisecond
+
+// vouched returns the slots that are settled on the node and in its marker, or nil outside a Cluster.
+func vouched(view cache.View) *cluster.Slots {
+	switch {
+	case view.Slots == nil:
+		return nil
+	case view.Marker == nil || view.Marker.Slots == nil:
+		return new(cluster.Slots)
+	}
+	return view.Slots.Within(view.Marker.Slots)
+}
+
+// followSlots keeps a trusted marker in step with resharding. A slot is swept before the marker vouches
+// for it: its keys may come from a primary that was not trusted, or be left from a migration that failed.
+// The epoch stays, so the node's other slots are served throughout.
+func (k *keeper) followSlots(ctx context.Context, view cache.View) error {
+	if view.Slots == nil || view.Marker.Slots != nil && *view.Marker.Slots == *view.Slots {
+		return nil
+	}
+	next, wanted, began := *view.Marker, matchers(view.Marker.Mappings), time.Now()
+	next.Slots = vouched(view)
+	for slot := range view.Slots.All() {
+		if next.Slots.Has(slot) || time.Since(began) > adoptBudget {
+			continue
+		}
+		names, all, err := k.primary.InSlot(ctx, slot)
+		if err == nil && !all {
+			k.primary.resweeps.Add(1)
+			break
+		}
+		if err == nil {
+			err = k.primary.Sweep(ctx, next.Epoch, matching(wanted, 0, names))
+		}
+		if errors.Is(err, cache.ErrEpoch) {
+			break
+		}
+		if err != nil {
+			return fmt.Errorf("sweeping slot %d: %w", slot, err)
+		}
+		next.Slots.Add(slot)
+	}
+	if _, err := k.primary.Swap(ctx, view, next); err != nil {
+		return fmt.Errorf("writing the marker: %w", err)
+	}
+	k.primary.nudge()
+	return nil
+}

@@ -1,0 +1,54 @@
+package backend
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"lockstep/backend/internal/cache"
+)
+
+// vetting protects values that the app may have put in Redis itself, ahead of the database. It covers
+// all the primaries before any gets a marker, which would make its values pass for copies.
+type vetting struct {
+	mu     sync.Mutex
+	passed time.Time // zero if it has to be done
+}
+
+// vet returns when it passed, or a *DifferenceError.
+func (b *Backend) vet(ctx context.Context) (time.Time, error) {
+	b.vetting.mu.Lock()
+	defer b.vetting.mu.Unlock()
+	if !b.vetting.passed.IsZero() {
+		return b.vetting.passed, nil
+	}
+	differences := &DifferenceError{}
+	for _, s := range b.Trust().standings {
+		view, err := s.primary.Observe(ctx)
+		if err != nil {
+			return time.Time{}, err
+		}
+		unknown := slices.DeleteFunc(slices.Clone(*b.bindings.Load()), func(of *binding) bool { return view.Marker != nil && of.knownTo(view.Marker) })
+		err = scan(ctx, []standing{s}, matchersOf(unknown), func(entries []cache.Entry) error {
+			found, err := b.compareEntries(ctx, entries, nil)
+			differences.add(found)
+			return err
+		})
+		if err != nil {
+			return time.Time{}, err
+		}
+	}
+	if differences.Count > 0 {
+		return time.Time{}, differences
+	}
+	b.vetting.passed = time.Now()
+	return b.vetting.passed, nil
+}
+
+// expire follows an outage, through which the app may have gone on writing.
+func (v *vetting) expire() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.passed = time.Time{}
+}
