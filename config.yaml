@@ -14,7 +14,7 @@ admin: 127.0.0.1:6381           # /healthz and /readyz; or off
 
 cache:
   url: embedded                 # or redis://127.0.0.1:6379, rediss://..., unix:///...
-  # topology: standalone        # or sentinel
+  # topology: standalone        # or sentinel, cluster
   # timeout: 500ms              # the proxy's own calls and cache lookups
   # command_timeout: 30s        # silence from Redis on a shared connection
   # tls:                        # with rediss:// only

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -202,13 +203,13 @@ func (c *scriptCall) inRedis(rows *view, args [][]byte, resp3 bool) ([]byte, err
 func (c *scriptCall) send(u *unit, args [][]byte, resp3, writes bool) ([]byte, error) {
 	profile := c.session.profile
 	profile.DB, profile.RESP3 = c.db, resp3
-	link := c.session.server.pool.Acquire(profile)
+	link := c.session.server.acquire(profile)
 	defer link.Release()
 	batch := &upstream.Batch{Requests: resp.Command(args...), Count: 1, Impatient: true}
 	if err := link.Do(batch); err != nil {
 		u.effects = u.effects || writes
 		return nil, backend.Unavailable.Because("asking Redis: " + err.Error())
 	}
-	u.effects = u.effects || writes && !resp.IsError(batch.Replies)
+	u.effects = u.effects || writes && (!resp.IsError(batch.Replies) || bytes.HasPrefix(batch.Replies[1:], []byte(backend.Uncertain)))
 	return batch.Replies, nil
 }

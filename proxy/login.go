@@ -20,7 +20,7 @@ func (s *session) change(to upstream.Profile, args []string, offline func(*resp.
 	if s.private != nil {
 		ok = s.forwardAndWait(entry{cmd: newCommand(args)})
 	} else {
-		link := s.server.pool.Acquire(to)
+		link := s.server.acquire(to)
 		defer link.Release()
 		frame, err := ask(link, args)
 		if ok = err == nil && !resp.IsError(frame); ok && args[0] == "HELLO" {
@@ -41,7 +41,7 @@ func (s *session) change(to upstream.Profile, args []string, offline func(*resp.
 }
 
 // ask runs one repeatable command. A refusal of the link's own set-up counts as its reply.
-func ask(link *upstream.Link, args []string) ([]byte, error) {
+func ask(link sharedConn, args []string) ([]byte, error) {
 	batch := &upstream.Batch{Requests: resp.Command(args...), Count: 1, Impatient: true}
 	err := link.Do(batch)
 	if errors.Is(err, upstream.ErrClosed) {
@@ -242,7 +242,7 @@ func (s *session) selectDB(r request) {
 // selectInTransaction must know now whether the SELECT will succeed, to tell which of the next keys are mapped.
 func (s *session) selectInTransaction(r request, to upstream.Profile, isInt bool) {
 	if isInt {
-		link := s.server.pool.Acquire(to)
+		link := s.server.acquire(to)
 		defer link.Release()
 		frame, err := ask(link, []string{"SELECT", string(r.Args[1])})
 		if err == nil && resp.IsError(frame) && !strings.Contains(string(frame), "out of range") {

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -23,7 +22,7 @@ func (s *session) dispatchKeyed(spec *command.Spec, cmd redcon.Command) {
 	s.keys = spec.Keys(s.keys[:0], cmd.Args)
 	trust := s.server.backend.Trust()
 	var first *backend.Mapping
-	ours, relays, reserved := 0, spec.Relays(), false
+	ours, relays, reserved, node := 0, spec.Relays(), false, ""
 	for _, at := range s.keys {
 		m, canonical, err := s.server.backend.Match(s.db(), cmd.Args[at])
 		if err != nil {
@@ -34,10 +33,11 @@ func (s *session) dispatchKeyed(spec *command.Spec, cmd redcon.Command) {
 			reserved = reserved || isReserved(cmd.Args[at])
 			continue
 		}
+		home, covered := trust.Covers(m, cmd.Args[at])
 		if ours++; first == nil {
-			first = m
+			first, node = m, home
 		}
-		relays = relays && canonical && trust.Covers(m)
+		relays = relays && canonical && covered && home == node
 	}
 	if ours < len(s.keys) {
 		readOnly := s.server.table.readOnly(cmd.Args)
@@ -54,7 +54,8 @@ func (s *session) dispatchKeyed(spec *command.Spec, cmd redcon.Command) {
 	case err != nil:
 		s.refuse(err)
 	case relays && ours == len(s.keys) && len(cmd.Raw) <= upstream.Heavy && s.multi == nil && s.watches.rows == nil:
-		s.add(viaLink, entry{cmd: cmd, kind: lookup, spec: spec, trust: trust, merges: spec.Name == "get" && s.user.Unrestricted()})
+		merges := spec.Name == "get" && node == "" && s.user.Unrestricted() // A Cluster node takes no MGET across slots.
+		s.add(viaLink, entry{cmd: cmd, kind: lookup, spec: spec, trust: trust, node: node, merges: merges})
 	default:
 		s.enqueue(spec, cmd)
 	}
@@ -80,7 +81,7 @@ func (s *session) admit(name string, args [][]byte, keys []int, m *backend.Mappi
 		return unsupported("%s of a key of mapping %s under client tracking, which would invalidate before the row is committed; "+
 			"read it without client-side caching", strings.ToUpper(name), m.Pattern)
 	case !s.profile.RESP3 && s.private.Subscribed():
-		return command.Error(fmt.Sprintf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", name))
+		return command.Error(upstream.WhileSubscribed(name))
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func (s *session) forwardPrivately(e entry) {
 
 func (s *session) connectPrivately() (err error) {
 	s.pushes = &pushes{conn: s.conn}
-	if s.private, err = s.server.pool.Private(s.profile, s.pushes); err != nil {
+	if s.private, err = s.server.private(&s.profile, s.pushes); err != nil {
 		return err
 	}
 	for _, setting := range s.client.settings() {

@@ -59,7 +59,8 @@ type entry struct {
 
 	spec    *command.Spec
 	trust   *backend.Trust
-	merges  bool // a GET that may join other clients' in an MGET
+	node    string // of a Cluster, where trust covers the keys
+	merges  bool   // a GET that may join other clients' in an MGET
 	call    *call
 	replied []byte
 }
@@ -159,14 +160,16 @@ func (s *session) send(entries []entry) (*upstream.Batch, error) {
 	if batch.Count == 0 {
 		return batch, nil
 	}
-	batch.Requests = batch.Requests[:0]
+	batch.Requests, batch.Nodes = batch.Requests[:0], batch.Nodes[:0]
 	for i := range entries {
 		switch e := &entries[i]; {
 		case e.kind == mapped:
 		case batch.Gets:
 			batch.Requests = append(batch.Requests, e.cmd.Raw[len("*2\r\n$3\r\nGET\r\n"):]...)
 		default:
-			batch.Requests = append(batch.Requests, e.cmd.Raw...)
+			if batch.Requests = append(batch.Requests, e.cmd.Raw...); s.server.router != nil {
+				batch.Nodes = append(batch.Nodes, e.node)
+			}
 		}
 	}
 	err := s.sharedLink().Do(batch)

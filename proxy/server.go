@@ -17,9 +17,10 @@ import (
 	"github.com/tidwall/redcon"
 
 	"lockstep/backend"
-	"lockstep/internal/redisconn"
+	"lockstep/internal/cluster"
 	"lockstep/proxy/internal/access"
 	"lockstep/proxy/internal/framing"
+	"lockstep/proxy/internal/router"
 	"lockstep/proxy/internal/script"
 	"lockstep/proxy/internal/upstream"
 	"lockstep/queue"
@@ -31,6 +32,7 @@ type Options struct {
 	Queue   *queue.Queue
 
 	Redis          redis.Options // the backend's Redis, with the proxy's own credentials
+	Cluster        *cluster.Map  // the backend's, in Redis's place
 	RedisTimeout   time.Duration // for the proxy's own calls and cache lookups; default 500ms
 	CommandTimeout time.Duration // of silence from Redis after a client's command; default 30s
 
@@ -62,6 +64,7 @@ type Server struct {
 	backend         *backend.Backend
 	redis           *redis.Client // the proxy's own; it never carries a client's command
 	pool            *upstream.Pool
+	router          *router.Router // nil outside a Cluster
 	users           *access.Directory
 	scripts         *script.Registry
 	table           commandTable
@@ -74,17 +77,9 @@ func New(ctx context.Context, o Options) *Server {
 	o.RedisTimeout, o.CommandTimeout = cmp.Or(o.RedisTimeout, 500*time.Millisecond), cmp.Or(o.CommandTimeout, 30*time.Second)
 	o.ShutdownTimeout, o.Logger = cmp.Or(o.ShutdownTimeout, 5*time.Second), cmp.Or(o.Logger, slog.Default())
 	o.ScriptTimeout, o.ScriptMemory = cmp.Or(o.ScriptTimeout, 250*time.Millisecond), cmp.Or(o.ScriptMemory, 64<<20)
-	s := &Server{options: o, backend: o.Backend, redis: redisconn.New(o.Redis, o.RedisTimeout)}
-	s.users, s.scripts = access.New(s.redis), script.NewRegistry(s.redis, o.Backend.Mappings())
-	s.table.client = s.redis
-	own := s.redis.Options()
-	s.pool = upstream.NewPool(upstream.Options{
-		Dial:           func(ctx context.Context) (net.Conn, error) { return own.Dialer(ctx, own.Network, own.Addr) },
-		Connected:      s.backend.Verify,
-		Timeout:        o.RedisTimeout,
-		CommandTimeout: o.CommandTimeout,
-		ReplyLimit:     cmp.Or(o.Limits.ValueSize, 512<<20) + cmp.Or(o.Limits.UnreadReplies, 64<<20),
-	})
+	s := &Server{options: o, backend: o.Backend}
+	s.scripts = script.NewRegistry(s.connect(), o.Backend.Mappings())
+	s.users, s.table.client = access.New(s.redis), s.redis
 	s.learn(ctx)
 	return s
 }

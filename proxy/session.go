@@ -28,8 +28,8 @@ type session struct {
 	profile upstream.Profile
 	user    *access.User // nil until the client may run commands
 	vouched uint64       // the version of the rules under which its login was last good
-	link    *upstream.Link
-	private *upstream.Private
+	link    sharedConn
+	private privateConn
 	pushes  *pushes // of the private connection
 	client  clientState
 	watches watches
@@ -168,9 +168,9 @@ func (s *session) become(profile upstream.Profile) {
 	s.profile, s.out.RESP3 = profile, profile.RESP3
 }
 
-func (s *session) sharedLink() *upstream.Link {
+func (s *session) sharedLink() sharedConn {
 	if s.link == nil {
-		s.link = s.server.pool.Acquire(s.profile)
+		s.link = s.server.acquire(s.profile)
 	}
 	return s.link
 }

@@ -28,12 +28,22 @@ type Config struct {
 
 // Cache describes the Redis behind the proxy.
 type Cache struct {
-	URL            string        // redis://, rediss://, unix:// or Embedded; may hold a password
-	Sentinel       bool          // URL names Sentinels, in the form of go-redis's ParseFailoverURL
+	URL            string // redis://, rediss://, unix:// or Embedded; may hold a password
+	Topology       Topology
 	Timeout        time.Duration // of the proxy's own calls and cache lookups
 	CommandTimeout time.Duration // of silence from Redis on a shared connection
 	TLS            *ClientTLS    // nil unless the file has cache.tls
 }
+
+// Topology says what a Cache's URL names.
+type Topology string
+
+// The topologies.
+const (
+	Standalone Topology = "standalone"
+	Sentinel   Topology = "sentinel" // Sentinels, in the form of go-redis's ParseFailoverURL
+	Cluster    Topology = "cluster"  // some nodes, in the form of its ParseClusterURL
+)
 
 // Database describes the SQL database.
 type Database struct {

@@ -35,7 +35,7 @@ func TestDefaultsAreFilledIn(t *testing.T) {
 	shards := min(runtime.NumCPU(), 8)
 	assert.Equal(t, &Config{
 		Listen: "127.0.0.1:6380", Admin: "127.0.0.1:6381", AdminIsDefault: true, ShutdownTimeout: 5 * time.Second,
-		Cache:    Cache{URL: Embedded, Timeout: 500 * time.Millisecond, CommandTimeout: 30 * time.Second},
+		Cache:    Cache{Topology: Standalone, URL: Embedded, Timeout: 500 * time.Millisecond, CommandTimeout: 30 * time.Second},
 		Database: Database{URL: "sqlite:shop.db", Pool: 2*shards + 8},
 		Queue: Queue{
 			Shards: shards, Depth: 4096,
@@ -66,7 +66,7 @@ func TestEverySettingIsRead(t *testing.T) {
 		Listen: "0.0.0.0:7000", ShutdownTimeout: 90 * time.Second,
 		TLS: &ListenerTLS{Cert: "testdata/server.crt", Key: "/etc/server.key", ClientCA: "clients.crt", ClientCertOptional: true},
 		Cache: Cache{
-			URL: "rediss://cache.test:6379", Timeout: time.Second, CommandTimeout: time.Minute,
+			URL: "rediss://cache.test:6379", Topology: Standalone, Timeout: time.Second, CommandTimeout: time.Minute,
 			TLS: &ClientTLS{CA: "testdata/ca.crt", Cert: "testdata/proxy.crt", Key: "testdata/proxy.key", ServerName: "redis.test"},
 		},
 		Database: Database{URL: "postgres://shop@db.test/shop?sslmode=verify-full&sslrootcert=testdata%2Fca.crt", Pool: 5},

@@ -39,6 +39,11 @@ func readConfig(root section) *Config {
 	if v := root.require("cache", "add it, with the url of your Redis under it"); v.isSet() {
 		c.Cache = readCache(v.section())
 	}
+	for _, m := range c.Mappings {
+		if m.DB != 0 && c.Cache.Topology == Cluster {
+			root.get("mappings").file.fail(m.Line, "a Redis Cluster has only database 0; remove db from this mapping")
+		}
+	}
 	if v := root.require("database", "add it, with the url of your database under it"); v.isSet() {
 		c.Database = readDatabase(v.section(), c.Queue.Shards)
 	}
@@ -98,19 +103,21 @@ func readListenerTLS(s section) *ListenerTLS {
 var masterName = regexp.MustCompile(`^rediss?://.*[?&]master_name=[^&]`)
 
 func readCache(s section) Cache {
-	tls, topology := s.get("tls"), s.get("topology").oneOf("standalone", "sentinel")
+	tls, topology := s.get("tls"), s.get("topology").oneOf(string(Standalone), string(Sentinel), string(Cluster))
 	c := Cache{
 		URL:            s.require("url", "add "+cacheURLForms).cacheURL(),
-		Sentinel:       topology == "sentinel",
+		Topology:       cmp.Or(Topology(topology), Standalone),
 		Timeout:        s.get("timeout").duration(500 * time.Millisecond),
 		CommandTimeout: s.get("command_timeout").duration(30 * time.Second),
 		TLS:            readClientTLS(tls.section()),
 	}
 	switch named := masterName.MatchString(c.URL); {
-	case c.Sentinel && c.URL != "" && !named:
+	case c.Topology == Sentinel && c.URL != "" && !named:
 		s.get("url").fail("with topology sentinel, write redis://SENTINEL:26379?master_name=NAME&addr=ANOTHER:26379")
-	case named && (topology == "standalone" || !s.get("topology").isSet()):
+	case named && c.Topology != Sentinel && (topology != "" || !s.get("topology").isSet()):
 		s.get("url").fail("master_name is for Sentinel; write topology: sentinel")
+	case c.Topology == Cluster && c.URL != "" && !strings.HasPrefix(c.URL, "redis"):
+		s.get("url").fail("with topology cluster, write redis://NODE:6379?addr=ANOTHER:6379")
 	}
 	if c.TLS != nil && c.URL != "" && !strings.HasPrefix(c.URL, "rediss://") {
 		tls.fail("it applies only to a rediss:// url; change the url, or remove this section")

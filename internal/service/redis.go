@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"lockstep/internal/cluster"
 	"lockstep/internal/config"
 	"lockstep/internal/sentinel"
 )
@@ -65,4 +66,17 @@ func sentinelOptions(c config.Cache, track func(net.Conn) net.Conn) (redis.Optio
 			return conn, nil
 		},
 	}, group, nil
+}
+
+func clusterMap(c config.Cache) (*cluster.Map, error) {
+	parsed, err := redis.ParseClusterURL(c.URL)
+	if err != nil {
+		return nil, errCacheURL
+	}
+	secure, err := clientTLS(c, parsed.TLSConfig)
+	if err != nil {
+		return nil, err
+	}
+	dial := redis.NewDialer(&redis.Options{TLSConfig: secure, DialTimeout: c.Timeout})
+	return cluster.New(redis.Options{Username: parsed.Username, Password: parsed.Password, Dialer: dial}, parsed.Addrs, c.Timeout), nil
 }

@@ -86,7 +86,7 @@ func serveClients(ctx context.Context, c *config.Config, stores *Stores, options
 		return nil
 	}
 
-	options.Backend, options.Redis = stores.Backend, stores.Redis
+	options.Backend, options.Redis, options.Cluster = stores.Backend, stores.Redis, stores.Cluster
 	options.Queue = queue.New(stores.Backend, queue.Options{
 		Shards: c.Queue.Shards, Depth: c.Queue.Depth, Pool: c.Database.Pool, Logger: options.Logger,
 		ReadWait: c.Queue.ReadWait, ReadTimeout: c.Queue.ReadTimeout, WriteTimeout: c.Queue.WriteTimeout,

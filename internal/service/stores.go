@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"lockstep/backend"
+	"lockstep/internal/cluster"
 	"lockstep/internal/config"
 	"lockstep/internal/embedded"
 	"lockstep/internal/sentinel"
@@ -22,6 +23,7 @@ import (
 type Stores struct {
 	*backend.Backend
 	Redis     redis.Options
+	Cluster   *cluster.Map // in Redis's place
 	embedded  *embedded.Cache
 	sentinels *sentinel.Group
 }
@@ -31,7 +33,9 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 	s := &Stores{}
 	var err error
 	switch {
-	case c.Cache.Sentinel:
+	case c.Cache.Topology == config.Cluster:
+		s.Cluster, err = clusterMap(c.Cache)
+	case c.Cache.Topology == config.Sentinel:
 		s.Redis, s.sentinels, err = sentinelOptions(c.Cache, func(conn net.Conn) net.Conn { return s.Track(conn) })
 	case c.Cache.URL != config.Embedded:
 		s.Redis, err = redisOptions(c.Cache)
@@ -43,11 +47,11 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.sentinels == nil {
+	if s.sentinels == nil && s.Cluster == nil {
 		s.trackConnections(c.Cache.Timeout)
 	}
 	options := backend.Options{
-		Redis: s.Redis, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log,
+		Redis: s.Redis, Cluster: s.Cluster, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log,
 		ChangeTable: c.Changes.Table, ChangePoll: c.Changes.Poll, MaxChangeLag: c.Changes.MaxLag, AuditInterval: c.AuditInterval,
 	}
 	for _, m := range c.Mappings {
@@ -104,6 +108,9 @@ func (s *Stores) Close() {
 	}
 	if s.sentinels != nil {
 		s.sentinels.Close()
+	}
+	if s.Cluster != nil {
+		s.Cluster.Close()
 	}
 	if s.embedded != nil {
 		s.embedded.Close()

@@ -30,7 +30,7 @@ const (
 // Registry knows the Facts of the scripts and functions that clients can call by name.
 type Registry struct {
 	*Inspector
-	client  *redis.Client
+	client  redis.UniversalClient
 	scripts *lru.Cache[string, *Script]
 	bytes   atomic.Int64 // of their sources
 
@@ -57,7 +57,7 @@ type Script struct {
 }
 
 // NewRegistry returns a Registry that asks through the proxy's own client.
-func NewRegistry(client *redis.Client, mappings []backend.Mapping) *Registry {
+func NewRegistry(client redis.UniversalClient, mappings []backend.Mapping) *Registry {
 	r := &Registry{Inspector: NewInspector(mappings), client: client}
 	// It fails only on a size below one.
 	r.scripts, _ = lru.NewWithEvict(rememberedScripts, func(_ string, s *Script) { r.bytes.Add(-int64(len(s.source))) })

@@ -92,7 +92,7 @@ func (c *connection) fail(err error) {
 func (c *connection) run() {
 	socket, err := c.pool.connect(c.profile)
 	if err == nil {
-		c.pool.options.Connected(context.Background())
+		c.pool.options.Connected(context.Background(), c.profile.Node)
 		c.mu.Lock()
 		c.socket = socket
 		c.mu.Unlock()

@@ -23,6 +23,8 @@ type Batch struct {
 	Gets bool
 	// Impatient means that the client has another way to its answers if Redis is silent.
 	Impatient bool
+	// Nodes gives, for each command, the only node of a Cluster that may answer it, or "".
+	Nodes []string
 
 	Replies []byte // the frames that came, in order; fewer than Count only with an error
 	Sent    bool   // with an error, whether Redis may have run the commands
@@ -30,6 +32,7 @@ type Batch struct {
 	err     error
 	merged  int // on the first Batch of an MGET, how many share it
 	settled chan struct{}
+	stalled <-chan struct{}
 }
 
 // ErrAbandoned is Do's error when an impatient Batch stops waiting. The Link keeps that Batch.
@@ -48,6 +51,14 @@ type Link struct {
 
 // Do sends a Batch and waits for its replies.
 func (l *Link) Do(b *Batch) error {
+	if err := l.Start(b); err != nil {
+		return err
+	}
+	return b.Wait()
+}
+
+// Start sends a Batch. Unless that fails, the caller must Wait.
+func (l *Link) Start(b *Batch) error {
 	if b.settled == nil {
 		b.settled = make(chan struct{}, 1)
 	}
@@ -56,7 +67,8 @@ func (l *Link) Do(b *Batch) error {
 	for {
 		if c != nil {
 			if stalled, ok := c.submit(b); ok {
-				return b.wait(stalled)
+				b.stalled = stalled
+				return nil
 			}
 		}
 		var err error
@@ -66,7 +78,8 @@ func (l *Link) Do(b *Batch) error {
 	}
 }
 
-func (b *Batch) wait(stalled <-chan struct{}) error {
+// Wait returns when the replies have come.
+func (b *Batch) Wait() error {
 	if !b.Impatient {
 		<-b.settled
 		return b.err
@@ -74,7 +87,7 @@ func (b *Batch) wait(stalled <-chan struct{}) error {
 	select {
 	case <-b.settled:
 		return b.err
-	case <-stalled:
+	case <-b.stalled:
 		return ErrAbandoned
 	}
 }

@@ -20,6 +20,7 @@ const linger = 2 * time.Second
 
 // Profile is the state of a Redis connection that clients can share.
 type Profile struct {
+	Node  string // the address of a Cluster node; otherwise ""
 	Login Login
 	DB    int
 	RESP3 bool
@@ -44,11 +45,11 @@ func (l Login) Command() []byte {
 
 // Options configures a Pool.
 type Options struct {
-	Dial           func(context.Context) (net.Conn, error)
-	Connected      func(context.Context) // called before a new shared connection carries anything
-	Timeout        time.Duration         // for connecting, and the silence that ends an impatient Batch
-	CommandTimeout time.Duration         // the silence that ends a connection
-	ReplyLimit     int                   // bytes held for one Batch or one reply
+	Dial           func(ctx context.Context, node string) (net.Conn, error)
+	Connected      func(ctx context.Context, node string) // called before a new shared connection carries anything
+	Timeout        time.Duration                          // for connecting, and the silence that ends an impatient Batch
+	CommandTimeout time.Duration                          // the silence that ends a connection
+	ReplyLimit     int                                    // bytes held for one Batch or one reply
 }
 
 // Pool holds the shared Links.
@@ -140,7 +141,7 @@ func (r Refusal) DeniesAccess() bool {
 func (p *Pool) connect(profile Profile) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*p.options.Timeout)
 	defer cancel()
-	socket, err := p.options.Dial(ctx)
+	socket, err := p.options.Dial(ctx, profile.Node)
 	if err != nil {
 		return nil, err
 	}

@@ -67,3 +67,8 @@ func (s *subscriptions) count(kind string, total int) int {
 		return s.channels
 	}
 }
+
+// WhileSubscribed is Redis's error for a command that a subscribed client sends in RESP2.
+func WhileSubscribed(name string) string {
+	return "ERR Can't execute '" + name + "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context"
+}
