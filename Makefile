@@ -23,7 +23,7 @@ test-clients:
 	cd test/clients && npm ci --no-audit --no-fund
 	go test -tags clients -count=1 ./test/clients/
 
-# Sentinel, nginx and PgBouncer. The tests mostly wait for failovers, so all run at once.
+# Sentinel, Cluster, nginx and PgBouncer. The tests mostly wait for failovers, so all run at once.
 test-topology:
 	@.ci/install redis postgres nginx pgbouncer
 	go test -tags topology -count=1 -parallel 8 -v ./test/topology/

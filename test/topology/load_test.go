@@ -92,7 +92,7 @@ func (l *load) progress() {
 }
 
 // check ends the load. The history must be linearizable, and the cache must agree with the table.
-func (l *load) check(proxy, cache *redis.Client, db *testenv.Database) {
+func (l *load) check(proxy *redis.Client, cache redis.UniversalClient, db *testenv.Database) {
 	t := l.t
 	t.Helper()
 	l.stop()

@@ -1,6 +1,6 @@
 //go:build topology
 
-// Package topology runs the proxy among real Sentinels, nginx, PgBouncer and standbys.
+// Package topology runs the proxy among real Sentinels, Clusters, nginx, PgBouncer and standbys.
 package topology
 
 import (
@@ -38,6 +38,8 @@ func config(cacheURL, databaseURL string, mappings ...string) string {
 	topology := "standalone"
 	if strings.Contains(cacheURL, "master_name") {
 		topology = "sentinel"
+	} else if strings.Contains(cacheURL, "addr=") {
+		topology = "cluster"
 	}
 	return fmt.Sprintf(`cache: {url: %q, topology: %s, timeout: 20s}
 database: {url: %q}
@@ -63,7 +65,7 @@ func connect(t *testing.T, addr, password string) *redis.Client {
 }
 
 // reply gives a command's result, or its error, as text.
-func reply(t *testing.T, client *redis.Client, args ...any) string {
+func reply(t *testing.T, client redis.UniversalClient, args ...any) string {
 	value, err := client.Do(t.Context(), args...).Result()
 	if err != nil {
 		return err.Error()
@@ -83,7 +85,7 @@ func await(t *testing.T, client *redis.Client, want string, args ...any) {
 }
 
 // warm reads a key through a proxy until the cache holds the wanted value.
-func warm(t *testing.T, proxy, cache *redis.Client, key, want string) {
+func warm(t *testing.T, proxy, cache redis.UniversalClient, key, want string) {
 	t.Helper()
 	eventually(t, key+" is cached as "+want, func() bool {
 		return reply(t, proxy, "GET", key) == want && reply(t, cache, "GET", key) == want

@@ -1,0 +1,199 @@
+//go:build topology
+
+package topology
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/cluster"
+	"lockstep/internal/testenv"
+)
+
+func TestClusterIsLinearizableWhileSlotsMoveAndAPrimaryDies(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 1, "--cluster-node-timeout", "4000", "--cluster-replica-validity-factor", "0")
+	proxies, addrs := startProxies(t, 3, s.config())
+	l := startLoad(t, addrs...)
+	l.progress()
+	reshard := func(keys []string) {
+		for _, key := range keys {
+			m := s.migrate(key, s.neighbour(key))
+			time.Sleep(30 * time.Millisecond) // for the load to meet each state
+			m.Move(key)
+			time.Sleep(30 * time.Millisecond)
+			m.Finish()
+		}
+	}
+	reshard(l.keys[:rows/2])
+	l.progress()
+
+	// The replica falls behind, and takes over with old values.
+	replica := s.Replicas[0].Client()
+	expect(t, replica, "OK", "CONFIG", "SET", "masterauth", "wrong")
+	expect(t, replica, "1", "CLIENT", "KILL", "TYPE", "master")
+	l.progress()
+	s.Primaries[0].Kill()
+	s.Primaries[0] = s.Replicas[0]
+	eventually(t, "the replica takes over", func() bool { return strings.HasPrefix(reply(t, replica, "ROLE"), "[master") })
+	for _, p := range proxies {
+		await(t, p.Client(), "0", "EXISTS", cluster.Tag(0))
+		p.WaitReady()
+	}
+	l.progress()
+	reshard(l.keys[rows/2:])
+	l.progress()
+	l.check(connect(t, addrs[0], ""), s.cache, s.db)
+	require.Contains(t, lockstep(t, proxies[0], "audit"), "Differences: 0")
+}
+
+func TestWriteFindsAKeyAndItsGuardWhileTheirSlotMoves(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	p := testenv.StartProxy(t, s.config())
+	for _, moves := range []bool{false, true} {
+		warm(t, p.Client(), s.cache, "stock:1", stock(t, s.db, 1))
+		guard := "lockstep:g:{" + cluster.Tag(cluster.Slot("stock:1")) + "}:stock:1"
+		require.NoError(t, s.cache.Set(t.Context(), guard, "lease:late", time.Hour).Err())
+		m := s.migrate("stock:1", s.neighbour("stock:1"))
+		m.Move(map[bool]string{true: "stock:1", false: guard}[moves])
+		require.NoError(t, p.Client().Decr(t.Context(), "stock:1").Err())
+		require.Equal(t, "0", reply(t, s.cache, "EXISTS", "stock:1"))
+		require.Equal(t, "0", reply(t, s.cache, "EXISTS", guard))
+		expect(t, p.Client(), stock(t, s.db, 1), "GET", "stock:1")
+		m.Finish()
+	}
+}
+
+func TestTrustSurvivesResharding(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	p := testenv.StartProxy(t, s.config())
+	source, target := s.Primaries[0], s.Primaries[1]
+	kept := []string{stockKey(s.keyOn(source)), stockKey(s.keyOn(target))}
+	for _, key := range kept {
+		warm(t, p.Client(), s.cache, key, "100")
+	}
+	// Every copy of the source's marker leaves with its slot.
+	for _, key := range source.Client().Keys(t.Context(), "lockstep:marker*").Val() {
+		s.migrate(key, target).Finish()
+		eventually(t, "the marker has its copies again", func() bool {
+			return len(source.Client().Keys(t.Context(), "lockstep:marker*").Val()) == 4
+		})
+	}
+	newcomer := s.AddPrimary()
+	moving := stockKey(s.keyOn(s.Primaries[2]))
+	s.migrate(moving, newcomer).Finish()
+	eventually(t, "the new primary serves hits", func() bool { return s.hits(p, moving) })
+	for _, key := range kept {
+		require.Equal(t, "100", reply(t, s.cache, "GET", key), "it was swept")
+		eventually(t, key+" is served from the cache", func() bool { return s.hits(p, key) })
+	}
+}
+
+func TestValueLeftByAFailedMigrationIsNotServed(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	p := testenv.StartProxy(t, s.config())
+	warm(t, p.Client(), s.cache, "stock:1", "100")
+	source, target, slot := s.owner("stock:1"), s.neighbour("stock:1"), cluster.Slot("stock:1")
+	s.Migrate(slot, source, target).Move("stock:1")
+	for _, node := range []*testenv.Redis{source, target} {
+		expect(t, node.Client(), "OK", "CLUSTER", "SETSLOT", slot, "STABLE")
+	}
+	expect(t, p.Client(), "OK", "SET", "stock:1", 5)
+	s.migrate("stock:1", target).Finish()
+	eventually(t, "the row is cached", func() bool {
+		expect(t, p.Client(), "5", "GET", "stock:1")
+		return reply(t, s.cache, "GET", "stock:1") == "5"
+	})
+}
+
+func TestLossOfOnePrimaryLeavesTheOthersServed(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0, "--cluster-require-full-coverage", "no")
+	p := testenv.StartProxy(t, s.config())
+	lost, kept := stockKey(s.keyOn(s.Primaries[0])), stockKey(s.keyOn(s.Primaries[2]))
+	s.Primaries[0].Kill()
+	eventually(t, "the proxy notices", func() bool { return !p.Ready() })
+	expect(t, p.Client(), "100", "GET", lost)
+	require.Regexp(t, "^UNAVAILABLE ", reply(t, p.Client(), "DECR", lost))
+	expect(t, p.Client(), "99", "DECR", kept)
+	require.True(t, s.hits(p, kept))
+	require.Regexp(t, "^UNAVAILABLE ", reply(t, p.Client(), "SET", "{"+lost+"}x", 1))
+	expect(t, connect(t, p.Addr, ""), "OK", "SET", "{"+kept+"}x", 1)
+
+	s.Primaries[0].Restart()
+	p.WaitReady()
+	await(t, p.Client(), "99", "DECR", lost)
+}
+
+func TestOutsideWritesAndTheAuditCoverEveryNode(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	p := testenv.StartProxy(t, s.config())
+	lockstep(t, p, "triggers", "install")
+	everyRow := func(want string) {
+		for id := 1; id <= rows; id++ {
+			expect(t, p.Client(), want, "GET", stockKey(id))
+			if want != "redis: nil" {
+				warm(t, p.Client(), s.cache, stockKey(id), want)
+			}
+		}
+	}
+	outside := func(statement string) {
+		_, err := s.db.DB.Exec(statement)
+		require.NoError(t, err)
+		await(t, p.Client(), "OK", "LOCKSTEP", "SYNC")
+	}
+	everyRow("100")
+	outside(`UPDATE products SET stock = 8`)
+	everyRow("8")
+
+	for _, node := range s.Primaries {
+		expect(t, node.Client(), "OK", "SET", stockKey(s.keyOn(node)), "planted")
+	}
+	require.Contains(t, lockstep(t, p, "audit", "--repair"), "Differences: 3")
+	everyRow("8")
+	outside(`TRUNCATE products`)
+	everyRow("redis: nil")
+}
+
+func TestValuesOnOneNodeThatDifferKeepEveryNodeUnclaimed(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	last := s.Primaries[2]
+	expect(t, last.Client(), "OK", "SET", stockKey(s.keyOn(last)), 5)
+	p := testenv.LaunchProxy(t, s.config())
+	require.Equal(t, 1, p.Wait())
+	require.Contains(t, p.Log(), "audit --import")
+	for _, node := range s.Primaries {
+		expect(t, node.Client(), "[]", "KEYS", "lockstep:*")
+	}
+	lockstep(t, p, "audit", "--import")
+	p.Restart()
+	expect(t, p.Client(), "5", "GET", stockKey(s.keyOn(last)))
+	require.Error(t, exec.CommandContext(t.Context(), testenv.Binary(t), "audit", "--import", "--config", p.ConfigPath).Run())
+}
+
+func TestOlderProxyOnAClusterStepsBackOnEveryNode(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	older := testenv.StartProxy(t, s.config())
+	newer := testenv.StartProxy(t, s.config(priceMapping))
+	for _, node := range s.Primaries {
+		require.Regexp(t, "^UNAVAILABLE ", reply(t, older.Client(), "DECR", stockKey(s.keyOn(node))))
+		expect(t, newer.Client(), "99", "DECR", stockKey(s.keyOn(node)))
+	}
+}
+
+func TestWrongTopologyIsExplained(t *testing.T) {
+	t.Parallel()
+	s, plain := startShop(t, 0), testenv.StartRedis(t)
+	awaitLog(t, testenv.LaunchProxy(t, config(s.Primaries[0].URL(), s.db.URL(), stockMapping)), "set cache.topology to cluster")
+	awaitLog(t, testenv.LaunchProxy(t, config(plain.URL()+"?addr="+plain.Addr, s.db.URL(), stockMapping)), "remove topology: cluster")
+}
