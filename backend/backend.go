@@ -31,6 +31,8 @@ type Options struct {
 	DatabaseURL  string        // postgres://... or sqlite:PATH
 	Pool         int           // database connections at most; default 12
 	Mappings     []Mapping
+	// Namespace sets a Backend apart from the others on its Redis, with which it must share no table or pattern.
+	Namespace string
 
 	ChangeTable   string        // where triggers record outside writes; default lockstep_changes
 	ChangePoll    time.Duration // default 20ms
@@ -52,6 +54,7 @@ type Backend struct {
 
 	cluster      *cluster.Map
 	redisTimeout time.Duration
+	namespace    string
 	sockets      sockets
 	vetting      vetting
 
@@ -72,7 +75,7 @@ func New(o Options) (*Backend, error) {
 	}
 	b := &Backend{
 		mappings: o.Mappings, log: cmp.Or(o.Logger, slog.Default()),
-		cluster: o.Cluster, redisTimeout: cmp.Or(o.RedisTimeout, 500*time.Millisecond), attempted: make(chan struct{}),
+		cluster: o.Cluster, namespace: o.Namespace, redisTimeout: cmp.Or(o.RedisTimeout, 500*time.Millisecond), attempted: make(chan struct{}),
 	}
 	b.settled = sync.OnceFunc(func() { close(b.attempted) })
 	for _, m := range o.Mappings {

@@ -20,6 +20,22 @@ func (b *Backend) Repair(ctx context.Context, found []Difference) error {
 	return err
 }
 
+// Forget removes the mapped keys and the marker from Redis. It needs Bind, and no proxy may be serving them.
+func (b *Backend) Forget(ctx context.Context) error {
+	if err := b.discover(ctx); err != nil {
+		return err
+	}
+	trust := b.Trust()
+	err := scan(ctx, trust.standings, matchersOf(*b.bindings.Load()), func(entries []cache.Entry) error {
+		_, err := trust.invalidate(ctx, entries)
+		return err
+	})
+	for _, s := range trust.standings {
+		err = errors.Join(err, s.primary.Unmark(ctx))
+	}
+	return err
+}
+
 // Served reports whether any proxy is connected to the Redis.
 func (b *Backend) Served(ctx context.Context) (bool, error) {
 	if err := b.discover(ctx); err != nil {

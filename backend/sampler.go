@@ -62,6 +62,7 @@ func (b *Backend) samplePage(ctx context.Context, keys *scanner) error {
 
 // Stats is a moment's view of the backend's own work.
 type Stats struct {
+	CacheDown        bool          // no Redis primary answers
 	ChangeLag        time.Duration // every outside write older than this has been applied
 	AuditChecked     int64         // keys that the background audit has compared
 	AuditDifferences int64         // and those that it found to differ, and evicted
@@ -69,7 +70,7 @@ type Stats struct {
 
 // Stats returns the current Stats.
 func (b *Backend) Stats() Stats {
-	stats := Stats{AuditChecked: b.sampler.checked.Load(), AuditDifferences: b.sampler.differences.Load()}
+	stats := Stats{CacheDown: b.Trust().down, AuditChecked: b.sampler.checked.Load(), AuditDifferences: b.sampler.differences.Load()}
 	b.feed.mu.Lock()
 	defer b.feed.mu.Unlock()
 	if !b.feed.caughtUp.IsZero() {

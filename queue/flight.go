@@ -10,7 +10,8 @@ import (
 // flight is one read and all who wait for it.
 type flight struct {
 	backend.Read
-	turn     uint64    // its place among its shard's jobs
+	turn     uint64 // its place among its shard's jobs
+	added    time.Time
 	deadline time.Time // of the last to join
 	done     chan struct{}
 }
@@ -33,7 +34,7 @@ func (l *flights) join(keys []backend.Key, deadline time.Time, turn uint64, room
 	if !room {
 		return nil
 	}
-	f := &flight{Read: backend.Read{Keys: keys}, turn: turn, deadline: deadline, done: make(chan struct{})}
+	f := &flight{Read: backend.Read{Keys: keys}, turn: turn, added: time.Now(), deadline: deadline, done: make(chan struct{})}
 	l.waiting = append(l.waiting, f)
 	if len(keys) == 1 {
 		if l.byKey == nil {

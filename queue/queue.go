@@ -31,6 +31,7 @@ type Options struct {
 	ReadTimeout  time.Duration // default 2s
 	WriteTimeout time.Duration // default 900ms
 	Logger       *slog.Logger
+	OnBatch      func(Batch) // called by the workers, so it must be quick
 }
 
 const (
@@ -40,10 +41,11 @@ const (
 
 // Queue is the shards, and the direct readers that stand in for them when they are behind.
 type Queue struct {
-	fence   Fence
-	options Options
-	shards  []*shard
-	direct  *direct
+	fence    Fence
+	options  Options
+	shards   []*shard
+	direct   *direct
+	counters counters
 
 	sideSlots  chan struct{} // bounds the transactions of side lanes
 	evictSlots chan struct{}
@@ -70,8 +72,8 @@ func New(fence Fence, o Options) *Queue {
 	for range directReaders {
 		q.workers.Go(q.direct.work)
 	}
-	for range o.Shards {
-		s := &shard{queue: q, wake: make(chan struct{}, 1), lanes: map[int64]*lane{}}
+	for number := range o.Shards {
+		s := &shard{queue: q, number: number, wake: make(chan struct{}, 1), lanes: map[int64]*lane{}}
 		q.shards = append(q.shards, s)
 		q.workers.Go(s.work)
 	}

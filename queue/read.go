@@ -31,7 +31,11 @@ func (q *Queue) Read(reads []*backend.Read) {
 	for i, read := range reads {
 		waiters[i] = waiter{read: read, refresh: q.shardOf(read.Keys[0]).refresh(read.Keys, deadline)}
 	}
-	q.readDirectly(await(waiters, time.Now().Add(q.options.ReadWait)), deadline)
+	q.counters.reads.Add(int64(len(reads)))
+	if late := await(waiters, time.Now().Add(q.options.ReadWait)); len(late) > 0 {
+		q.counters.fallbacks.Add(int64(len(late)))
+		q.readDirectly(late, deadline)
+	}
 }
 
 func (q *Queue) readDirectly(waiters []waiter, deadline time.Time) {

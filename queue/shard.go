@@ -17,8 +17,9 @@ const (
 
 // shard is the jobs of some rows, and the worker that runs them in turn.
 type shard struct {
-	queue *Queue
-	wake  chan struct{}
+	queue  *Queue
+	number int
+	wake   chan struct{}
 
 	mu         sync.Mutex
 	turns      uint64
@@ -30,7 +31,7 @@ type shard struct {
 }
 
 func (s *shard) hasRoom() bool {
-	return !s.closed && len(s.updates.waiting)+len(s.refreshes.waiting) < s.queue.options.Depth
+	return !s.closed && s.depth() < s.queue.options.Depth
 }
 
 // refresh returns the flight that will answer the keys, or nil if the shard is full.
@@ -39,7 +40,11 @@ func (s *shard) refresh(keys []backend.Key, deadline time.Time) *flight {
 	defer s.mu.Unlock()
 	defer signal(s.wake)
 	s.turns++
-	return s.refreshes.join(keys, deadline, s.turns, s.hasRoom())
+	f := s.refreshes.join(keys, deadline, s.turns, s.hasRoom())
+	if f != nil && f.turn != s.turns {
+		s.queue.counters.merged.Add(1)
+	}
+	return f
 }
 
 func (s *shard) add(u *update) {
@@ -88,12 +93,18 @@ func (s *shard) margin() time.Duration {
 
 func (s *shard) runUpdates() bool {
 	s.mu.Lock()
+	report := Batch{Writes: true, Depth: s.depth()}
 	batch := s.updates.take(s.margin(), s.followLane)
 	s.mu.Unlock()
 	if len(batch) == 0 {
 		return false
 	}
+	for _, u := range batch {
+		report.Jobs += len(u.writes)
+	}
+	done := s.measure(report, batch[0].added)
 	unfinished := s.queue.run(batch, false)
+	done()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -120,6 +131,7 @@ func (s *shard) requeue(line *updates, u *update) {
 func (s *shard) runRefreshes() bool {
 	s.mu.Lock()
 	var batch []*flight
+	depth := s.depth()
 	if !s.refreshing {
 		before := uint64(math.MaxUint64)
 		if len(s.updates.waiting) > 0 {
@@ -134,7 +146,9 @@ func (s *shard) runRefreshes() bool {
 	}
 	finished := make(chan struct{})
 	s.queue.workers.Go(func() {
+		done := s.measure(Batch{Jobs: len(batch), Depth: depth}, batch[0].added)
 		s.queue.fly(batch, s.queue.fence.Refresh)
+		done()
 		s.mu.Lock()
 		s.refreshing = false
 		s.mu.Unlock()

@@ -16,6 +16,7 @@ var errWriteTimeout = backend.Unavailable.Because(
 type update struct {
 	writes   []*backend.Write // those with no result yet
 	turn     uint64
+	added    time.Time
 	deadline time.Time
 	done     chan struct{}
 
@@ -45,9 +46,9 @@ func (q *Queue) Write(writes []*backend.Write) {
 func (q *Queue) WriteTimeout() time.Duration { return q.options.WriteTimeout }
 
 func (q *Queue) update(writes []*backend.Write) {
-	u := &update{writes: writes, deadline: writes[0].Deadline, done: make(chan struct{})}
+	u := &update{writes: writes, added: time.Now(), deadline: writes[0].Deadline, done: make(chan struct{})}
 	if u.deadline.IsZero() {
-		u.deadline = time.Now().Add(q.options.WriteTimeout)
+		u.deadline = u.added.Add(q.options.WriteTimeout)
 	}
 	s := q.shardOf(writes[0].Keys[0])
 	s.add(u)

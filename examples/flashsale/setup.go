@@ -91,7 +91,7 @@ func openProxied(ctx context.Context, file string, _ *sql.DB) (shop, func() erro
 	ctx, cancel := context.WithCancel(ctx)
 	listening, ended := make(chan net.Addr, 1), make(chan error, 1)
 	go func() {
-		ended <- service.Serve(ctx, c, slog.New(slog.DiscardHandler), func(addr net.Addr) { listening <- addr })
+		ended <- service.Serve(ctx, c, service.Options{Log: slog.New(slog.DiscardHandler), Started: func(p *service.Proxy) { listening <- p.Addr }})
 	}()
 	select {
 	case err := <-ended:

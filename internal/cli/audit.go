@@ -3,12 +3,8 @@ package cli
 import (
 	"errors"
 	"log/slog"
-	"os"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"lockstep/internal/audit"
 	"lockstep/internal/config"
@@ -70,11 +66,7 @@ func runAudit(cmd *cobra.Command, c *config.Config, flags auditFlags) error {
 		reporter = &audit.JSON{Out: cmd.OutOrStdout(), Action: action, DryRun: flags.dryRun}
 	}
 	// How many of Redis's keys are mapped is known only at the end.
-	bar := progressbar.NewOptions(-1,
-		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionSetWriter(os.Stderr),
-		progressbar.OptionSetDescription("Comparing"), progressbar.OptionShowCount(), progressbar.OptionShowIts(),
-		progressbar.OptionSetItsString("keys"), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(),
-		progressbar.OptionSetSpinnerChangeInterval(0)) // Its own timer races with Finish.
+	bar := newKeyBar(-1, "Comparing")
 	summary, err := audit.Run(cmd.Context(), stores.Backend, audit.Options{
 		Action: action, DryRun: flags.dryRun,
 		Progress: func(checked int) { _ = bar.Add(checked) },

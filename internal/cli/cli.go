@@ -30,7 +30,7 @@ func Main(demoConfig []byte) int {
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 		PersistentPreRun:  func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
 	}
-	root.AddCommand(serveCommand(), demoCommand(demoConfig), triggersCommand(), auditCommand())
+	root.AddCommand(serveCommand(), demoCommand(demoConfig), triggersCommand(), auditCommand(), benchCommand())
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:

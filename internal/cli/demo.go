@@ -49,11 +49,11 @@ func demoCommand(builtIn []byte) *cobra.Command {
 		if err != nil {
 			return service.Locate(err, cmp.Or(*file, "config.yaml"), c)
 		}
-		err = service.Serve(cmd.Context(), c, slog.Default(), func(address net.Addr) {
-			_, port, _ := net.SplitHostPort(address.String())
+		err = service.Serve(cmd.Context(), c, service.Options{Log: slog.Default(), Started: func(p *service.Proxy) {
+			_, port, _ := net.SplitHostPort(p.Addr.String())
 			fmt.Fprintf(cmd.OutOrStdout(), "The demo shop is on %s, with its rows in %s. Try:\n\n%s\nCtrl-C stops it; the rows stay.\n",
-				address, path, demo.Suggestions(port))
-		})
+				p.Addr, path, demo.Suggestions(port))
+		}})
 		return service.Locate(err, cmp.Or(*file, "config.yaml"), c)
 	}
 	return cmd

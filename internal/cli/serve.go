@@ -2,7 +2,6 @@ package cli
 
 import (
 	"log/slog"
-	"net"
 
 	"github.com/spf13/cobra"
 
@@ -23,9 +22,9 @@ func serveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = service.Serve(cmd.Context(), c, slog.Default(), func(address net.Addr) {
-			slog.Info("listening", "address", address.String(), "mappings", len(c.Mappings))
-		})
+		err = service.Serve(cmd.Context(), c, service.Options{Log: slog.Default(), Started: func(p *service.Proxy) {
+			slog.Info("listening", "address", p.Addr.String(), "mappings", len(c.Mappings))
+		}})
 		return service.Locate(err, *file, c)
 	}
 	return cmd

@@ -24,6 +24,7 @@ type Config struct {
 	Changes         Changes
 	AuditInterval   time.Duration // between the samples of the background audit; 0 takes none
 	Mappings        []Mapping
+	Namespace       string // no file sets it; see backend.Options
 }
 
 // Cache describes the Redis behind the proxy.

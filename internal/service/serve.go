@@ -21,9 +21,23 @@ import (
 // startupWait is how long clients wait for a first check of the cache, which may have to scan all of it.
 const startupWait = 5 * time.Second
 
+// Options is how the caller of Serve follows the proxy.
+type Options struct {
+	Log     *slog.Logger
+	Started func(*Proxy) // called before the first client is taken
+	OnBatch func(queue.Batch)
+}
+
+// Proxy is the parts of a proxy that is running.
+type Proxy struct {
+	*Stores
+	Queue *queue.Queue
+	Addr  net.Addr
+}
+
 // Serve runs a proxy until the context ends, or until the backend finds that it must not serve.
-// It calls listening once it takes clients.
-func Serve(ctx context.Context, c *config.Config, log *slog.Logger, listening func(net.Addr)) error {
+func Serve(ctx context.Context, c *config.Config, o Options) error {
+	log := o.Log
 	options, err := proxyOptions(c, log)
 	if err != nil {
 		return err
@@ -55,12 +69,12 @@ func Serve(ctx context.Context, c *config.Config, log *slog.Logger, listening fu
 		fail(err)
 		outcome <- err
 	}()
-	err = serveClients(ctx, c, stores, options, listener, listening)
+	err = serveClients(ctx, c, stores, options, listener, o)
 	stopBackend()
 	return errors.Join(err, <-outcome)
 }
 
-func serveClients(ctx context.Context, c *config.Config, stores *Stores, options proxy.Options, listener net.Listener, listening func(net.Addr)) error {
+func serveClients(ctx context.Context, c *config.Config, stores *Stores, options proxy.Options, listener net.Listener, o Options) error {
 	serving, started := context.WithCancel(context.Background())
 	defer started()
 	stopAdmin, err := serveAdmin(c, options.Logger, func() error {
@@ -88,13 +102,13 @@ func serveClients(ctx context.Context, c *config.Config, stores *Stores, options
 
 	options.Backend, options.Redis, options.Cluster = stores.Backend, stores.Redis, stores.Cluster
 	options.Queue = queue.New(stores.Backend, queue.Options{
-		Shards: c.Queue.Shards, Depth: c.Queue.Depth, Pool: c.Database.Pool, Logger: options.Logger,
+		Shards: c.Queue.Shards, Depth: c.Queue.Depth, Pool: c.Database.Pool, Logger: options.Logger, OnBatch: o.OnBatch,
 		ReadWait: c.Queue.ReadWait, ReadTimeout: c.Queue.ReadTimeout, WriteTimeout: c.Queue.WriteTimeout,
 	})
 	defer options.Queue.Close()
 	server := proxy.New(ctx, options)
 	started()
-	listening(listener.Addr())
+	o.Started(&Proxy{Stores: stores, Queue: options.Queue, Addr: listener.Addr()})
 	return server.Serve(ctx, listener)
 }
 

@@ -34,7 +34,9 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 	var err error
 	switch {
 	case c.Cache.Topology == config.Cluster:
-		s.Cluster, err = clusterMap(c.Cache)
+		if s.Cluster, err = clusterMap(c.Cache); err == nil {
+			s.Redis = s.Cluster.Options("")
+		}
 	case c.Cache.Topology == config.Sentinel:
 		s.Redis, s.sentinels, err = sentinelOptions(c.Cache, func(conn net.Conn) net.Conn { return s.Track(conn) })
 	case c.Cache.URL != config.Embedded:
@@ -53,6 +55,7 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 	options := backend.Options{
 		Redis: s.Redis, Cluster: s.Cluster, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log,
 		ChangeTable: c.Changes.Table, ChangePoll: c.Changes.Poll, MaxChangeLag: c.Changes.MaxLag, AuditInterval: c.AuditInterval,
+		Namespace: c.Namespace,
 	}
 	for _, m := range c.Mappings {
 		mapping := backend.Mapping{

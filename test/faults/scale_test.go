@@ -111,7 +111,7 @@ func (w *world) serveInProcess() (addr string, stop func()) {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	listening, outcome := make(chan net.Addr, 1), make(chan error, 1)
 	go func() {
-		outcome <- service.Serve(ctx, c, slog.New(slog.DiscardHandler), func(a net.Addr) { listening <- a })
+		outcome <- service.Serve(ctx, c, service.Options{Log: slog.New(slog.DiscardHandler), Started: func(p *service.Proxy) { listening <- p.Addr }})
 	}()
 	select {
 	case a := <-listening:

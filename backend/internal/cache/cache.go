@@ -25,11 +25,12 @@ const maxEntries = 1024
 
 // Cache is one Redis primary.
 type Cache struct {
-	client  *redis.Client
-	cluster *cluster.Map // nil unless it is a Cluster node
-	timeout time.Duration
-	serving atomic.Bool
-	term    atomic.Int64 // for which Sentinel chose this primary
+	client    *redis.Client
+	cluster   *cluster.Map // nil unless it is a Cluster node
+	markerKey string
+	timeout   time.Duration
+	serving   atomic.Bool
+	term      atomic.Int64 // for which Sentinel chose this primary
 }
 
 // Entry names a mapped key.
@@ -40,8 +41,11 @@ type Entry struct {
 }
 
 // Open connects lazily. It calls seen with the identity that each new connection finds, before using it.
-func Open(options redis.Options, in *cluster.Map, timeout time.Duration, seen func(identity string)) *Cache {
-	c := &Cache{cluster: in, timeout: timeout}
+func Open(options redis.Options, in *cluster.Map, namespace string, timeout time.Duration, seen func(identity string)) *Cache {
+	c := &Cache{cluster: in, timeout: timeout, markerKey: Prefix + "marker"}
+	if namespace != "" {
+		c.markerKey = Prefix + namespace + ":marker"
+	}
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
 		if c.serving.Load() {
 			_ = conn.ClientSetName(ctx, servingName).Err()
@@ -77,8 +81,8 @@ type call struct {
 	args []any
 }
 
-func newCall(marker string, args ...any) *call {
-	return &call{keys: []string{cmp.Or(marker, markerKey)}, args: args}
+func (c *Cache) newCall(marker string, args ...any) *call {
+	return &call{keys: []string{cmp.Or(marker, c.markerKey)}, args: args}
 }
 
 // add puts the entry's database number first among its arguments.

@@ -37,7 +37,7 @@ func (c *Cache) Depose(ctx context.Context, term int64) error {
 			marker.Mappings, marker.Sweep = found.Mappings, found.Sweep
 		}
 		doc, _ := json.Marshal(marker) // It always encodes.
-		_, err = c.run(ctx, deposeScript, newCall(markerKey, rand.Text(), doc, deposedFor.Milliseconds()))
+		_, err = c.run(ctx, deposeScript, c.newCall(c.markerKey, rand.Text(), doc, deposedFor.Milliseconds()))
 	} else if errors.Is(err, ErrDeposed) { // Its deposer may not have ended the connections yet.
 		err = nil
 	}

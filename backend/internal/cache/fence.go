@@ -94,7 +94,7 @@ func Atomic(entries int) bool { return entries <= maxEntries }
 func (c *Cache) look(ctx context.Context, epoch Epoch, token string, entries []Entry) ([]Content, error) {
 	contents := make([]Content, 0, len(entries))
 	for chunk := range slices.Chunk(entries, maxEntries) {
-		in := newCall(epoch.key, epoch.token, token, leaseTTL.Milliseconds())
+		in := c.newCall(epoch.key, epoch.token, token, leaseTTL.Milliseconds())
 		for _, entry := range chunk {
 			if entry.Hash {
 				in.add(entry, "hgetall")
@@ -159,7 +159,7 @@ return {}`)
 // Fill stores each content whose lease still stands, and drops that lease.
 func (c *Cache) Fill(ctx context.Context, epoch Epoch, fills []Fill) error {
 	for chunk := range slices.Chunk(fills, maxEntries) {
-		in := newCall(epoch.key, epoch.token)
+		in := c.newCall(epoch.key, epoch.token)
 		for _, fill := range chunk {
 			kind := string(fill.State)
 			if fill.State == Present {
@@ -203,7 +203,7 @@ func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (*
 	var moved []Entry
 	unseen := false
 	for chunk := range slices.Chunk(entries, maxEntries) {
-		in := newCall(epoch.key, epoch.token)
+		in := c.newCall(epoch.key, epoch.token)
 		for _, entry := range chunk {
 			in.add(entry)
 		}

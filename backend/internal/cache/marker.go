@@ -17,8 +17,6 @@ import (
 	"lockstep/internal/redisconn"
 )
 
-const markerKey = Prefix + "marker"
-
 // Format is the version of the marker, the guards and the lock ids.
 const Format = 1
 
@@ -86,13 +84,13 @@ func (c *Cache) Observe(ctx context.Context) (View, error) {
 	}
 	term := c.term.Load() // Read later, it could be the term of this server's successor.
 	pipe := c.client.Pipeline()
-	fields := pipe.HGetAll(ctx, markerKey)
+	fields := pipe.HGetAll(ctx, c.markerKey)
 	info := pipe.Info(ctx, "server", "replication")
 	if _, err := pipe.Exec(ctx); err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
 		return View{}, err
 	}
 	view, err := c.identify(info)
-	view.Marker = decodeMarker(markerKey, fields.Val())
+	view.Marker = decodeMarker(c.markerKey, fields.Val())
 	if err == nil && view.Marker != nil && view.Marker.Deposed > term && view.Marker.Redis == view.Identity {
 		err = ErrDeposed
 	}
@@ -153,15 +151,27 @@ return out`)
 
 // Swap writes the marker if Redis still has the one in the view. Only Observe tells what stands afterwards.
 func (c *Cache) Swap(ctx context.Context, view View, marker Marker) (swapped bool, err error) {
-	keys := markerKeys(view.Slots)
+	keys := c.markerKeys(view.Slots)
 	found := cmp.Or(view.Marker, &Marker{Epoch: Epoch{key: keys[0]}})
 	if c.cluster != nil {
 		marker.Copies, marker.Revision = keys, max(found.Revision+1, time.Now().UnixMilli())
 	}
 	doc, _ := json.Marshal(marker) // It always encodes.
-	former := slices.DeleteFunc(slices.Clone(found.Copies), func(key string) bool { return !strings.HasPrefix(key, markerKey) })
-	in := newCall(found.Epoch.key, found.Epoch.token, found.doc, marker.Epoch.token, doc, len(former)+2)
+	former := slices.DeleteFunc(slices.Clone(found.Copies), func(key string) bool { return !strings.HasPrefix(key, c.markerKey) })
+	in := c.newCall(found.Epoch.key, found.Epoch.token, found.doc, marker.Epoch.token, doc, len(former)+2)
 	in.keys = slices.Concat(in.keys, former, keys)
 	reply, err := c.run(ctx, swapScript, in)
 	return len(reply) > 0, err
+}
+
+// Unmark removes the marker.
+func (c *Cache) Unmark(ctx context.Context) error {
+	view, err := c.Observe(ctx)
+	if err != nil || view.Marker == nil {
+		return err
+	}
+	for _, key := range c.markerKeys(view.Slots) {
+		err = errors.Join(err, c.client.Del(ctx, key).Err())
+	}
+	return err
 }

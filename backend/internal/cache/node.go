@@ -19,14 +19,14 @@ const (
 )
 
 // markerKeys returns where a node with these slots keeps its marker.
-func markerKeys(slots *cluster.Slots) []string {
+func (c *Cache) markerKeys(slots *cluster.Slots) []string {
 	if slots == nil {
-		return []string{markerKey}
+		return []string{c.markerKey}
 	}
 	var keys []string
 	for i := 1; i <= cluster.SlotCount && len(keys) < markerCopies; i++ {
 		if slot := i * slotStride % cluster.SlotCount; slots.Has(slot) {
-			keys = append(keys, markerKey+":{"+cluster.Tag(slot)+"}")
+			keys = append(keys, c.markerKey+":{"+cluster.Tag(slot)+"}")
 		}
 	}
 	return keys
@@ -47,7 +47,7 @@ func (c *Cache) observeNode(ctx context.Context) (View, error) {
 	if err != nil {
 		return view, err
 	}
-	keys := markerKeys(view.Slots)
+	keys := c.markerKeys(view.Slots)
 	copies := make([]*redis.MapStringStringCmd, len(keys))
 	for i, key := range keys {
 		copies[i] = pipe.HGetAll(ctx, key)

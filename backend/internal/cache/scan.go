@@ -17,7 +17,7 @@ return keys`)
 
 // Page returns about a thousand keys of a database, and the next cursor. A key may come more than once.
 func (c *Cache) Page(ctx context.Context, db int, cursor string) (keys []string, next string, err error) {
-	page, err := c.run(ctx, scanScript, newCall(markerKey, db, cursor))
+	page, err := c.run(ctx, scanScript, c.newCall(c.markerKey, db, cursor))
 	if err != nil {
 		return nil, "", err
 	}
@@ -45,7 +45,7 @@ return {'swept'}`)
 // Sweep deletes each entry's guard and key. It stops with ErrEpoch once the marker has another epoch.
 func (c *Cache) Sweep(ctx context.Context, epoch Epoch, entries []Entry) error {
 	for chunk := range slices.Chunk(entries, maxEntries) {
-		in := newCall(epoch.key, epoch.token)
+		in := c.newCall(epoch.key, epoch.token)
 		for _, entry := range chunk {
 			in.add(entry)
 		}
