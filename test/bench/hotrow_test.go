@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,4 +53,33 @@ func TestHotRow(t *testing.T) {
 	reportRatio("DECR on a hot row", proxySelling, sqlSelling, 10)
 	reportRatio("DECR on a sold-out row", proxySoldOut, proxySelling, 1)
 	reportRatio("DECR on a sold-out row", proxySoldOut, sqlSoldOut, noTarget)
+}
+
+// TestBesideAHotRow gives half of the clients to one row, and measures the other half's writes to other rows.
+func TestBesideAHotRow(t *testing.T) {
+	const rows, selling, soldOut = 10_000, 10_001, 10_002
+	r := startRig(t, products(1, soldOut), stockMapping)
+	r.exec(fmt.Sprintf("UPDATE products SET stock = CASE id WHEN %d THEN 1e12 ELSE 0 END WHERE id > %d", selling, rows))
+	conns := r.dial(clients)
+	beside := func(name string, hot int) *side {
+		return &side{name: name, measure: func() float64 {
+			writes, others := newSetter(rows), new(atomic.Int64)
+			drive(t, conns, lasting(roundTime(), func(client int, c *conn) error {
+				if client%2 == 0 {
+					others.Add(1)
+					return writes.step(client, c)
+				}
+				reply, err := c.do("DECR", stockKey(hot))
+				if err == nil && (kindOf(reply) == "-REJECTED") != (hot == soldOut) {
+					return fmt.Errorf("DECR gave %q", reply)
+				}
+				return err
+			}))
+			r.requireStocks(writes.stocks())
+			return float64(others.Load()) / roundTime().Seconds()
+		}}
+	}
+	ours, theirs := beside("", soldOut), beside("selling", selling)
+	interleave(ours, theirs)
+	reportRatio("SETs beside a sold-out row", ours, theirs, 1)
 }

@@ -6,9 +6,11 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -130,4 +132,19 @@ func lasting(d time.Duration, next step) step {
 		}
 		return next(client, c)
 	}
+}
+
+// each hands out the numbers from 1 to n once, in random order, to any goroutine.
+func each(n int) func() (int, bool) {
+	order, taken := rand.Perm(n), new(atomic.Int64)
+	return func() (int, bool) {
+		at := int(taken.Add(1)) - 1
+		return order[min(at, n-1)] + 1, at < n
+	}
+}
+
+func timed(requests int, run func()) (rate float64) {
+	start := time.Now()
+	run()
+	return float64(requests) / time.Since(start).Seconds()
 }

@@ -47,6 +47,12 @@ func reportRatio(work string, ours, theirs *side, target float64) {
 	goal, mark := "", ""
 	if target != noTarget {
 		goal, mark = fmt.Sprintf(">= %gx", target), verdict(median(ratios) >= target)
+		if *chartPath != "" && slices.Contains([]string{"Redis", "twemproxy", "pgbench", "cache-aside"}, theirs.name) {
+			bars = append(bars, bar{work + " / " + theirs.name, median(ratios), target})
+			if err := drawChart(); err != nil {
+				fmt.Println("drawing the chart:", err)
+			}
+		}
 	}
 	printRow(work, ours.rate(), theirs.name, theirs.rate(), ratio, goal, mark)
 }
@@ -73,6 +79,6 @@ func verdict(met bool) string {
 }
 
 func printRow(work, figure, beside, theirFigure, ratio, target, mark string) {
-	row := fmt.Sprintf("%-38s %11s  %-9s %11s  %-20s %-9s %s", work, figure, beside, theirFigure, ratio, target, mark)
+	row := fmt.Sprintf("%-38s %11s  %-11s %11s  %-20s %-9s %s", work, figure, beside, theirFigure, ratio, target, mark)
 	fmt.Println(strings.TrimRight(row, " "))
 }

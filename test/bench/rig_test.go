@@ -28,6 +28,8 @@ type rig struct {
 	redis    *testenv.Redis
 	database *testenv.Database
 	proxy    *testenv.Proxy
+
+	databaseURL string // for the proxy and pgbench
 }
 
 // products is a table with the given range of ids, each with its id as its stock.
@@ -41,13 +43,22 @@ func stockKey(id int) string { return fmt.Sprint("stock:", id) }
 
 // startRig starts Redis, a durable PostgreSQL, and a proxy with default settings.
 func startRig(t *testing.T, schemaSQL, mapping string) *rig {
+	r := newRig(t, schemaSQL)
+	r.startProxy(mapping)
+	return r
+}
+
+func newRig(t *testing.T, schemaSQL string) *rig {
 	r := &rig{t: t, redis: testenv.StartRedis(t)}
 	r.database = testenv.StartPostgres(t, durableSettings...).NewDatabase(t, schemaSQL)
+	r.databaseURL = r.database.URL()
 	r.exec("VACUUM ANALYZE")
 	r.exec("CHECKPOINT")
-	r.proxy = testenv.StartProxy(t, fmt.Sprintf("cache: {url: %q}\ndatabase: {url: %q}\nmappings: [%s]\n",
-		r.redis.URL(), r.database.URL(), mapping))
 	return r
+}
+
+func (r *rig) startProxy(mapping string) {
+	r.proxy = testenv.StartProxy(r.t, fmt.Sprintf("cache: {url: %q}\ndatabase: {url: %q}\nmappings: [%s]\n", r.redis.URL(), r.databaseURL, mapping))
 }
 
 func (r *rig) exec(statement string) {

@@ -42,21 +42,24 @@ func (s *setter) stocks() map[int]int {
 
 func TestSpreadSet(t *testing.T) {
 	rows := scaled(100_000)
-	r := startRig(t, products(1, rows), stockMapping)
-	conns := r.dial(clients)
+	lockstep, pgbench := startRig(t, products(1, rows), stockMapping).spreadSets(rows)
+	interleave(lockstep, pgbench)
+	reportRatio(fmt.Sprintf("SET over %d rows", rows), lockstep, pgbench, 1.25)
+}
 
-	lockstep := &side{measure: func() float64 {
+func (r *rig) spreadSets(rows int) (lockstep, pgbench *side) {
+	t, conns := r.t, r.dial(clients)
+	lockstep = &side{measure: func() float64 {
 		writes := newSetter(rows)
 		done := drive(t, conns, lasting(roundTime(), writes.step))
 		r.requireStocks(writes.stocks())
 		return done.rate
 	}}
-	pgbench := &side{name: "pgbench", measure: func() float64 {
+	pgbench = &side{name: "pgbench", measure: func() float64 {
 		return r.pgbench(fmt.Sprintf(`
 			\set id random(1, %d)
 			\set stock random(0, 999999)
 			UPDATE products SET stock = :stock WHERE id = :id`, rows)).rate
 	}}
-	interleave(lockstep, pgbench)
-	reportRatio(fmt.Sprintf("SET over %d rows", rows), lockstep, pgbench, 1.25)
+	return lockstep, pgbench
 }

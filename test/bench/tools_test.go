@@ -71,7 +71,7 @@ func (r *rig) pgbench(script string) tally {
 		program = filepath.Join(dir, program)
 	}
 	cmd := tool(r.t, program, "--no-vacuum", "--protocol=prepared", "--file=-", "--client", strconv.Itoa(clients),
-		"--jobs", strconv.Itoa(min(runtime.GOMAXPROCS(0), clients)), "--time", strconv.Itoa(int(roundTime().Seconds())), r.database.URL())
+		"--jobs", strconv.Itoa(min(runtime.GOMAXPROCS(0), clients)), "--time", strconv.Itoa(int(roundTime().Seconds())), r.databaseURL)
 	cmd.Stdin = strings.NewReader(script + ";\n") // It misreads a parameter that ends the file.
 	out := output(r.t, cmd)
 	return tally{requests: int(figure(r.t, pgbenchRequests, out)), rate: figure(r.t, pgbenchRate, out)}

@@ -1,0 +1,99 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/load"
+)
+
+// app is a Go program's way to read and write a row's stock.
+type app struct {
+	read  func(ctx context.Context, id int) error
+	write func(ctx context.Context, id, stock int) error
+}
+
+func (r *rig) goRedis(addr string) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: addr, PoolSize: clients})
+	r.t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func (r *rig) throughProxy() app {
+	cache := r.goRedis(r.proxy.Addr)
+	return app{
+		read:  func(ctx context.Context, id int) error { return cache.Get(ctx, stockKey(id)).Err() },
+		write: func(ctx context.Context, id, stock int) error { return cache.Set(ctx, stockKey(id), stock, 0).Err() },
+	}
+}
+
+// cacheAside is the usual pattern, which can serve stale values.
+func (r *rig) cacheAside() app {
+	cache, db := r.goRedis(r.redis.Addr), sqlx.MustOpen("postgres", r.database.URL())
+	db.SetMaxIdleConns(clients)
+	r.t.Cleanup(func() { _ = db.Close() })
+	query, err := db.Preparex("SELECT stock FROM products WHERE id = $1")
+	require.NoError(r.t, err)
+	update, err := db.Preparex("UPDATE products SET stock = $2 WHERE id = $1")
+	require.NoError(r.t, err)
+	key := func(id int) string { return "aside:" + strconv.Itoa(id) }
+	return app{
+		read: func(ctx context.Context, id int) error {
+			stock, err := cache.Get(ctx, key(id)).Result()
+			if !errors.Is(err, redis.Nil) {
+				return err
+			}
+			if err := query.Get(&stock, id); err != nil {
+				return err
+			}
+			return cache.Set(ctx, key(id), stock, time.Hour).Err()
+		},
+		write: func(ctx context.Context, id, stock int) error {
+			if _, err := update.Exec(id, stock); err != nil {
+				return err
+			}
+			return cache.Del(ctx, key(id)).Err()
+		},
+	}
+}
+
+func TestMixed(t *testing.T) {
+	rows := scaled(100_000)
+	r := startRig(t, products(1, rows), stockMapping)
+	pick, randoms := load.Zipf(rows, 0.99), make([]*rand.Rand, clients)
+	for i := range randoms {
+		randoms[i] = rand.New(rand.NewPCG(uint64(i), 1))
+	}
+	mix := func(name string, a app) *side {
+		next := each(rows)
+		drive(t, make([]*conn, clients), func(int, *conn) error {
+			id, ok := next()
+			if !ok {
+				return errDone
+			}
+			return a.read(t.Context(), id)
+		})
+		return &side{name: name, measure: func() float64 {
+			return drive(t, make([]*conn, clients), lasting(roundTime(), func(client int, _ *conn) error {
+				random := randoms[client]
+				if random.IntN(100) == 0 {
+					return a.write(t.Context(), pick(random), random.IntN(1000))
+				}
+				return a.read(t.Context(), pick(random))
+			})).rate
+		}}
+	}
+	lockstep, aside := mix("Lockstep", r.throughProxy()), mix("cache-aside", r.cacheAside())
+	interleave(lockstep, aside)
+	reportRatio("99 reads to 1 write, Zipf keys", lockstep, aside, 1)
+}
