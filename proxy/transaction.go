@@ -42,12 +42,14 @@ func (t *transaction) queue(e *entry) {
 }
 
 func (t *transaction) noteAbort(frame []byte) []byte {
-	t.aborted = t.aborted || resp.IsError(frame)
+	t.aborted = t.aborted || resp.Aborts(frame)
 	return frame
 }
 
 func (s *session) beginTransaction(r request) {
-	if s.forwardAndWait(entry{cmd: r.Command, immediate: true}) {
+	if s.multi != nil {
+		s.forwardPrivately(entry{cmd: r.Command, immediate: true, after: s.multi.noteAbort})
+	} else if s.forwardAndWait(entry{cmd: r.Command, immediate: true}) {
 		s.multi = &transaction{db: s.profile.DB}
 	} else if s.private == nil { // The commands pipelined behind it would run one by one.
 		s.quit()
@@ -89,6 +91,7 @@ func (s *session) endTransaction(r request) {
 	case s.conn.Closed(): // Redis has lost its half.
 	case r.name == "discard":
 		ended = s.forwardAndWait(entry{cmd: r.Command, immediate: true})
+		t.aborted = true // If Redis has refused it, EXEC will fail.
 	case t.aborted || len(r.Args) > 1 || s.watches.rows == nil && !slices.ContainsFunc(t.slots, (*slot).mapped):
 		s.execInRedis(r, nil)
 	default:

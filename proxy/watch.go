@@ -19,8 +19,8 @@ type watches struct {
 }
 
 func (s *session) watch(r request) {
-	if s.multi != nil { // Redis refuses it, and the transaction goes on.
-		s.forwardPrivately(entry{cmd: r.Command, immediate: true})
+	if s.multi != nil { // Redis refuses it in its own words.
+		s.forwardPrivately(entry{cmd: r.Command, immediate: true, after: s.multi.noteAbort})
 		return
 	}
 	read, others := &backend.Read{}, [][]byte{r.Args[0]}

@@ -108,3 +108,9 @@ func number(line []byte) (int, bool) {
 	// More digits could wrap round to a plausible length, and IsNull would take "-0" for a null.
 	return sign * n, len(digits) > 0 && len(digits) <= 19 && (sign > 0 || n != 0)
 }
+
+// Aborts reports whether a reply inside MULTI means that EXEC will fail. Redis forgives a nested
+// MULTI or WATCH; Valkey 9 refuses them in other words, and does not.
+func Aborts(frame []byte) bool {
+	return IsError(frame) && !bytes.HasPrefix(frame, []byte("-ERR MULTI calls ")) && !bytes.HasPrefix(frame, []byte("-ERR WATCH in"))
+}

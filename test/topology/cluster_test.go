@@ -126,6 +126,11 @@ func TestLossOfOnePrimaryLeavesTheOthersServed(t *testing.T) {
 	require.True(t, s.hits(p, kept))
 	require.Regexp(t, "^UNAVAILABLE ", reply(t, p.Client(), "SET", "{"+lost+"}x", 1))
 	expect(t, connect(t, p.Addr, ""), "OK", "SET", "{"+kept+"}x", 1)
+	c := testenv.Dial(t, p.Addr)
+	require.Equal(t, "+OK\r\n", c.Do("MULTI"), "it does not need the primary of slot 0")
+	c.Do("DECR", kept)
+	c.Do("INCR", "{"+kept+"}x")
+	require.Equal(t, "*2\r\n:98\r\n:2\r\n", c.Do("EXEC"))
 
 	s.Primaries[0].Restart()
 	p.WaitReady()
@@ -196,4 +201,23 @@ func TestWrongTopologyIsExplained(t *testing.T) {
 	s, plain := startShop(t, 0), testenv.StartRedis(t)
 	awaitLog(t, testenv.LaunchProxy(t, config(s.Primaries[0].URL(), s.db.URL(), stockMapping)), "set cache.topology to cluster")
 	awaitLog(t, testenv.LaunchProxy(t, config(plain.URL()+"?addr="+plain.Addr, s.db.URL(), stockMapping)), "remove topology: cluster")
+}
+
+func TestPromotedClusterReplicaIsSwept(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 1)
+	p := testenv.StartProxy(t, s.config())
+	key, primary, replica := stockKey(s.keyOn(s.Primaries[0])), s.Primaries[0].Client(), s.Replicas[0].Client()
+	warm(t, p.Client(), s.cache, key, "100")
+	await(t, replica, "["+key+"]", "KEYS", key)
+	expect(t, replica, "OK", "CONFIG", "SET", "masterauth", "wrong")
+	expect(t, replica, "1", "CLIENT", "KILL", "TYPE", "master")
+	expect(t, p.Client(), "OK", "SET", key, 5)
+
+	expect(t, replica, "OK", "CLUSTER", "FAILOVER", "TAKEOVER")
+	eventually(t, "the primary is demoted", func() bool { return strings.HasPrefix(reply(t, primary, "ROLE"), "[slave") })
+	eventually(t, "the row is cached", func() bool {
+		expect(t, p.Client(), "5", "GET", key)
+		return reply(t, replica, "GET", key) == "5"
+	})
 }

@@ -20,6 +20,7 @@ var steps = strings.Split("SET K 1|INCR K|APPEND K 1|GET K|DEL K|MGET K K K K|MS
 	"RPUSH {T}l x;LPOP {T}l|SET {T}a 1;RENAME {T}a {T}b;GET {T}b|PING|ECHO x|NOSUCH|GET|EVAL return(redis.call('incr',KEYS[1])) 1 K|"+
 	"MULTI;INCR {T}a;PING;INCR {T}b;GET {T}a;EXEC|MULTI;PING;INCR {T}a;DISCARD|MULTI;INCR {T}a;GET;EXEC|MULTI;MULTI;INCR {T}b;EXEC|"+
 	"WATCH {T}a;INCR {T}a;MULTI;INCR {T}b;EXEC|WATCH {T}a;INCR {T}a;UNWATCH;MULTI;INCR {T}b;EXEC|RPUSH {T}q 1;BLPOP {T}q 0|"+
+	"MULTI;INCR {T}a;EXEC x;INCR K|MULTI;INCR {T}a;WATCH K;EXEC|MULTI;WATCH K;INCR {T}a;EXEC|"+
 	"XADD {T}x 1-* a b;XREAD COUNT 1 STREAMS {T}x 0", "|")
 
 const statelessSteps = 16
@@ -76,8 +77,10 @@ func TestCommandsOnTheWholeKeyspaceCoverEveryPrimary(t *testing.T) {
 		keys = append(keys, fmt.Sprint("k", i))
 		expect(t, c, "OK", "SET", keys[i], i)
 	}
-	for page := c.Scan(ctx, 0, "", 20).Iterator(); page.Next(ctx); {
-		scanned = append(scanned, page.Val())
+	for cursor, more := uint64(0), true; more; more = cursor != 0 {
+		page, next, err := c.Scan(ctx, cursor, "", 20).Result()
+		require.NoError(t, err)
+		scanned, cursor = append(scanned, page...), next
 	}
 	require.ElementsMatch(t, keys, scanned)
 	require.ElementsMatch(t, keys, c.Keys(ctx, "*").Val())

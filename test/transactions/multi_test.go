@@ -179,6 +179,13 @@ func TestACLsApplyInsideTransactionsAndScripts(t *testing.T) {
 	like(t, "-NOPERM*", login("~* +@all -watch").run("WATCH stock:1"))
 	like(t, "-*", login("~* +@all -exec").exec("DECR stock:1"))
 
+	for _, command := range []string{"DISCARD", "WATCH mine"} {
+		c = login("~* +@all -discard -watch")
+		c.must("MULTI", "DECR stock:1")
+		c.expect(command, "-NOPERM*")
+		c.expect("EXEC", "-EXECABORT*")
+	}
+
 	revoked := login("~* +@all")
 	revoked.must("MULTI", "DECR stock:1")
 	root.must(fmt.Sprintf("ACL SETUSER user%d -decr", users))

@@ -43,20 +43,31 @@ func (l *line) Lost() {
 	}
 }
 
-// Private connects to the lead. Later connections take the state that profile has by then.
+// Private opens the first connection. Later connections take the state that profile has by then.
 func (r *Router) Private(profile *upstream.Profile, client upstream.Client) (*Private, error) {
 	p := &Private{client: client, profile: profile, lines: map[string]*line{}}
 	p.courier = courier{Router: r, carry: p.overLines, lead: p.homeNode}
 	var err error
-	if p.home, err = p.line(r.Cluster.Layout().Lead()); err != nil {
+	if p.home, err = p.firstLine(); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
+// firstLine goes to the lead, or while that is down to the next primary, so that its loss costs only its own keys.
+func (p *Private) firstLine() (l *line, err error) {
+	err = cluster.ErrNoOwner
+	for _, node := range p.Cluster.Layout().Primaries {
+		if l, err = p.line(node); err == nil || fatal(err) {
+			break
+		}
+	}
+	return l, err
+}
+
 func (p *Private) homeNode() string {
 	if p.home.lost.Load() {
-		if l, err := p.line(p.Cluster.Layout().Lead()); err == nil {
+		if l, err := p.firstLine(); err == nil {
 			p.home = l
 		}
 	}

@@ -63,7 +63,7 @@ func (r *Router) parse(commands []command, requests []byte, nodes []string) []co
 func (r *Router) describe(raw []byte, args [][]byte) command {
 	c := command{raw: raw, args: args, slot: noSlot, writes: true}
 	info := r.Describe(args)
-	if info == nil || !info.Accepts(len(args)) {
+	if info == nil || !info.Accepts(len(args)) && info.Name != "exec" { // Even a malformed EXEC ends a transaction.
 		return c // Any node refuses it.
 	}
 	keys := info.Keys(nil, args)

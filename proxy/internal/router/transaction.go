@@ -2,6 +2,7 @@ package router
 
 import (
 	"slices"
+	"strings"
 
 	"lockstep/backend"
 	"lockstep/internal/resp"
@@ -16,6 +17,7 @@ var (
 
 	queued    = []byte("+QUEUED\r\n")
 	crossSlot = errorFrame("CROSSSLOT Keys in request don't hash to the same slot")
+	asWatch   = strings.NewReplacer("MULTI calls can not be nested", "WATCH inside MULTI is not allowed", "'multi'", "'watch'")
 )
 
 // transaction is a MULTI that is open on one node, with its commands kept in case they must go to another.
@@ -113,10 +115,15 @@ func (p *Private) inTransaction(commands []command) []command {
 	case c.name == "exec":
 		c.reply, c.err = p.exec(c)
 		p.multi, p.watch = nil, nil
+	case c.name == "watch": // Its keys could be redirected. A nested MULTI has the same effect.
+		if c.reply, c.err = t.line.one(multi, upstream.Expect{}); c.err == nil {
+			t.refused, c.reply = t.refused || resp.Aborts(c.reply), []byte(asWatch.Replace(string(c.reply)))
+		}
 	case immediate(*c):
 		if c.reply, c.err = t.line.one(c.raw, upstream.Expect{}); c.err == nil && c.name == "discard" && !resp.IsError(c.reply) {
 			p.multi, p.watch = nil, nil
 		}
+		t.refused = t.refused || c.err == nil && resp.Aborts(c.reply)
 	default:
 		if n = slices.IndexFunc(commands, immediate); n < 0 {
 			n = len(commands)
