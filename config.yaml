@@ -3,8 +3,13 @@
 # Any value may use ${VARIABLE} or ${VARIABLE:-default}.
 
 listen: 127.0.0.1:6380          # the Redis address to give your app
-admin: 127.0.0.1:6381           # /healthz and /readyz; or off
+admin: 127.0.0.1:6381           # the status page, /metrics, /healthz and /readyz; or off
+# pprof: false                  # Go's profiles, on the admin address
 # shutdown_timeout: 5s
+
+# log:
+#   format: text                # or json
+#   level: info                 # or warn, error
 
 # tls:                          # serve clients over TLS
 #   cert: server.crt

@@ -62,8 +62,9 @@ func (b *Backend) Audit(ctx context.Context, report func(checked int, found []Di
 	}
 	// Under a pattern that no proxy has served, a value is the app's, and no pending change explains it.
 	served := func(of *binding) bool { return slices.ContainsFunc(markers, of.knownTo) }
-	return scan(ctx, b.Trust().standings, matchersOf(*b.bindings.Load()), func(entries []cache.Entry) error {
-		found, err := b.compareEntries(ctx, entries, served)
+	c := b.catalog()
+	return scan(ctx, b.Trust().standings, matchersOf(c.bindings), func(entries []cache.Entry) error {
+		found, err := b.compareEntries(ctx, c, entries, served)
 		if err != nil {
 			return err
 		}
@@ -86,8 +87,8 @@ type suspect struct {
 
 // compareEntries first compares without locks, which clears nearly every key, and then confirms the rest.
 // A pending change excuses a difference under the mappings that served picks.
-func (b *Backend) compareEntries(ctx context.Context, entries []cache.Entry, served func(*binding) bool) ([]Difference, error) {
-	suspects, err := b.screen(ctx, entries)
+func (b *Backend) compareEntries(ctx context.Context, c *catalog, entries []cache.Entry, served func(*binding) bool) ([]Difference, error) {
+	suspects, err := b.screen(ctx, c, entries)
 	if len(suspects) > 0 && len(suspects) < 100 {
 		time.Sleep(auditGrace)
 	}
@@ -104,7 +105,7 @@ func (b *Backend) compareEntries(ctx context.Context, entries []cache.Entry, ser
 	return all, err
 }
 
-func (b *Backend) screen(ctx context.Context, entries []cache.Entry) ([]suspect, error) {
+func (b *Backend) screen(ctx context.Context, c *catalog, entries []cache.Entry) ([]suspect, error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
@@ -112,7 +113,8 @@ func (b *Backend) screen(ctx context.Context, entries []cache.Entry) ([]suspect,
 	defer cancel()
 	all, reads := make([]suspect, len(entries)), make([]*Read, len(entries))
 	for i, entry := range entries {
-		key, _, _ := b.Key(entry.DB, []byte(entry.Key))
+		of, ids, _ := c.match(nil, entry.DB, []byte(entry.Key))
+		key := of.keyOf(ids)
 		entries[i].Hash = key.of.Hash
 		all[i], reads[i] = suspect{key: key, entry: entries[i]}, &Read{Keys: []Key{key}}
 	}

@@ -4,9 +4,7 @@ package backend
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -17,7 +15,6 @@ import (
 	"lockstep/backend/internal/cache"
 	"lockstep/backend/internal/store"
 	"lockstep/internal/cluster"
-	"lockstep/internal/keypattern"
 )
 
 // Reserved starts the keys that belong to Lockstep itself, which clients neither write nor list.
@@ -44,13 +41,12 @@ type Options struct {
 
 // Backend is one Redis and one database behind the fence.
 type Backend struct {
-	mappings []Mapping
-	patterns []*keypattern.Pattern
-	bindings atomic.Pointer[[]*binding] // nil until the database has answered
-	db       store.DB
-	log      *slog.Logger
-	feed     *feed
-	sampler  sampler
+	current atomic.Pointer[catalog]
+	db      store.DB
+	pool    int
+	log     *slog.Logger
+	feed    *feed
+	sampler sampler
 
 	cluster      *cluster.Map
 	redisTimeout time.Duration
@@ -74,22 +70,16 @@ func New(o Options) (*Backend, error) {
 		return nil, errors.New("cache.url names a database number; remove it, and set db on the mappings instead")
 	}
 	b := &Backend{
-		mappings: o.Mappings, log: cmp.Or(o.Logger, slog.Default()),
+		log: cmp.Or(o.Logger, slog.Default()), pool: cmp.Or(o.Pool, 12),
 		cluster: o.Cluster, namespace: o.Namespace, redisTimeout: cmp.Or(o.RedisTimeout, 500*time.Millisecond), attempted: make(chan struct{}),
 	}
 	b.settled = sync.OnceFunc(func() { close(b.attempted) })
-	for _, m := range o.Mappings {
-		pattern, err := keypattern.Parse(m.Pattern)
-		if err == nil && (len(m.Columns) == 0 || !m.Hash && len(m.Columns) > 1) {
-			err = errors.New("a string needs one column, and a hash at least one")
-		}
-		if err != nil {
-			return nil, &MappingError{Pattern: m.Pattern, DB: m.DB, Err: err}
-		}
-		b.patterns = append(b.patterns, pattern)
+	unbound, err := newCatalog(o.Mappings)
+	if err != nil {
+		return nil, err
 	}
-	var err error
-	if b.db, err = store.Open(o.DatabaseURL, cmp.Or(o.Pool, 12), b.sawDatabase); err != nil {
+	b.current.Store(unbound)
+	if b.db, err = store.Open(o.DatabaseURL, b.pool, b.sawDatabase); err != nil {
 		return nil, err
 	}
 	b.feed, b.sampler.interval = newFeed(b, o), o.AuditInterval
@@ -108,86 +98,4 @@ func (b *Backend) Close() error {
 		err = errors.Join(err, s.primary.Close())
 	}
 	return err
-}
-
-// Mappings returns the mappings, which the caller must not modify.
-func (b *Backend) Mappings() []Mapping { return b.mappings }
-
-// MappingError is a mapping that does not fit the database.
-type MappingError struct {
-	Pattern string
-	DB      int
-	Err     error
-}
-
-func (e *MappingError) Error() string { return fmt.Sprintf("mapping %q: %v", e.Pattern, e.Err) }
-func (e *MappingError) Unwrap() error { return e.Err }
-
-// Bind checks the mappings against the live schema, and reports all that do not fit. Run calls it.
-func (b *Backend) Bind(ctx context.Context) error {
-	if b.bindings.Load() != nil {
-		return nil
-	}
-	var bindings []*binding
-	var misfits []error
-	for i, m := range b.mappings {
-		bound, err := b.bindOne(ctx, m, b.patterns[i], bindings)
-		if errors.As(err, new(schemaError)) {
-			return err
-		}
-		if err != nil {
-			misfits = append(misfits, &MappingError{Pattern: m.Pattern, DB: m.DB, Err: err})
-			continue
-		}
-		bindings = append(bindings, bound)
-	}
-	if len(misfits) > 0 {
-		return errors.Join(misfits...)
-	}
-	b.feed.follow(bindings)
-	b.bindings.Store(&bindings)
-	return nil
-}
-
-// schemaError is a failure to ask, which says nothing about the mapping.
-type schemaError struct{ error }
-
-func (e schemaError) Unwrap() error { return e.error }
-
-func (b *Backend) bindOne(ctx context.Context, m Mapping, pattern *keypattern.Pattern, earlier []*binding) (*binding, error) {
-	inspect, name := b.db.Inspect, m.Table
-	if m.Query != "" {
-		inspect, name = b.db.InspectQuery, m.Query
-	}
-	relation, err := describe(ctx, inspect, name)
-	if err != nil {
-		return nil, err
-	}
-	bound, err := bind(m, pattern, relation, earlier)
-	if err != nil {
-		return nil, err
-	}
-	if relation.IsTable {
-		bound.sources = append(bound.sources, newSource(bound, relation, bound.view.Keys))
-	}
-	for _, dependency := range m.DependsOn {
-		table, err := describe(ctx, b.db.Inspect, dependency.Table)
-		if err == nil {
-			err = bound.dependOn(table, dependency.Key)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("depends_on: %w", err)
-		}
-	}
-	return bound, nil
-}
-
-func describe(ctx context.Context, inspect func(context.Context, string) (*store.Relation, error), name string) (*store.Relation, error) {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	relation, err := inspect(ctx, name)
-	if err != nil && !errors.As(err, new(store.Refusal)) {
-		err = schemaError{fmt.Errorf("reading the schema: %w", err)}
-	}
-	return relation, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -33,6 +34,7 @@ type table struct {
 	lock     int64
 	bindings []*binding
 	traits   traitsCache
+	retired  atomic.Bool // Remap has replaced it, so its keys are neither cached nor written
 }
 
 // Lock ids are a format that all proxies share. A table's is negative, so it sorts before any row's.

@@ -7,9 +7,9 @@ import (
 	"lockstep/internal/keypattern"
 )
 
-func (b *Backend) claims() []cache.Claim {
+func (c *catalog) claims() []cache.Claim {
 	var claims []cache.Claim
-	for _, of := range *b.bindings.Load() {
+	for _, of := range c.bindings {
 		claims = append(claims, of.claim)
 	}
 	return claims
@@ -25,19 +25,21 @@ func differing(a, b []cache.Claim) []cache.Claim { return append(without(a, b), 
 
 // concerned returns the mappings that this proxy cannot serve beside the one that wrote the marker:
 // those on a table whose mappings differ, since neither would invalidate all of the other's keys.
-func (b *Backend) concerned(marker *cache.Marker) map[*Mapping]bool {
-	database := b.seenDatabase()
-	changed := differing(marker.Mappings, b.claims())
-	concerned := map[*Mapping]bool{}
-	for _, of := range *b.bindings.Load() {
-		if marker.Format != cache.Format || marker.Database != database ||
-			slices.ContainsFunc(changed, func(c cache.Claim) bool {
-				return c.Table == of.claim.Table || slices.Contains(c.Depends, of.claim.Table)
-			}) {
-			concerned[&of.Mapping] = true
+func (b *Backend) concerned(marker *cache.Marker) map[mappingID]bool {
+	c, database := b.catalog(), b.seenDatabase()
+	changed := differing(marker.Mappings, c.claims())
+	concerned := map[mappingID]bool{}
+	for _, of := range c.bindings {
+		if marker.Format != cache.Format || marker.Database != database || slices.ContainsFunc(changed, of.feeds) {
+			concerned[of.id()] = true
 		}
 	}
 	return concerned
+}
+
+// feeds reports whether a write through the mapping can change the keys of a claim.
+func (b *binding) feeds(c cache.Claim) bool {
+	return c.Table == b.claim.Table || slices.Contains(c.Depends, b.claim.Table)
 }
 
 // matcher recognises the keys of a mapping that may be another proxy's.

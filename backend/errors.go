@@ -16,6 +16,9 @@ const (
 	Uncertain   Word = "UNCERTAIN"   // the write may or may not have happened
 )
 
+// UncertainWrite is the message with which each such write is logged.
+const UncertainWrite = "uncertain write"
+
 // Error is a failure in the form that a client sees.
 type Error struct {
 	Word    Word

@@ -33,20 +33,19 @@ type feed struct {
 	name         string
 	table        store.Changes
 	poll, maxLag time.Duration
-	sources      map[string][]source // by target
-	watches      []store.Watch
 	hurry        chan struct{}
 
-	checked   time.Time // only run uses these four
-	following bool      // the change table exists
-	complete  bool      // and so does every trigger
-	coverage  string
+	checked    time.Time // only run uses these four
+	checkedFor *catalog
+	following  bool // the change table exists
+	complete   bool // and so does every trigger
 
-	mu       sync.Mutex
-	caughtUp time.Time // every change committed before then has been applied
-	idle     bool      // there was no change table then, so there is nothing to fall behind
-	failure  error
-	next     *pass
+	mu         sync.Mutex
+	caughtUp   time.Time // every change committed before then has been applied
+	idle       bool      // there was no change table then, so there is nothing to fall behind
+	failure    error
+	next       *pass
+	unrecorded []string // the patterns that the triggers do not cover
 }
 
 // pass is one reading of the change table to its end.
@@ -60,26 +59,6 @@ func newFeed(b *Backend, o Options) *feed {
 	return &feed{
 		Backend: b, name: name, table: b.db.Changes(name), hurry: make(chan struct{}, 1),
 		poll: cmp.Or(o.ChangePoll, 20*time.Millisecond), maxLag: cmp.Or(o.MaxChangeLag, time.Second),
-	}
-}
-
-// follow learns the mappings' sources, before the mappings are in use.
-func (f *feed) follow(bindings []*binding) {
-	f.sources, f.watches = map[string][]source{}, nil
-	for _, of := range bindings {
-		for _, s := range of.sources {
-			target := s.watch.Target()
-			if f.sources[target] == nil {
-				f.watches = append(f.watches, s.watch)
-			}
-			f.sources[target] = append(f.sources[target], s)
-		}
-	}
-	for _, of := range bindings {
-		own := store.Watch{Relation: of.view.Relation, Columns: of.view.Keys}
-		if !slices.ContainsFunc(f.sources[own.Target()], func(s source) bool { return s.of.table != of.table || !slices.IsSorted(s.from) }) {
-			of.view.FencedFrom, of.table.view.FencedFrom = f.name, f.name
-		}
 	}
 }
 
@@ -144,7 +123,7 @@ func (f *feed) run(ctx context.Context) {
 func (f *feed) catchUp(ctx context.Context, asked bool) error {
 	began := time.Now()
 	var err error
-	if asked && !f.complete || time.Since(f.checked) > triggerCheck {
+	if asked && !f.complete || f.checkedFor != f.catalog() || time.Since(f.checked) > triggerCheck {
 		err = f.checkTriggers(ctx)
 	}
 	if err == nil && f.following {
@@ -229,8 +208,9 @@ func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
 	keys := map[cache.Entry]bool{}
 	var list []cache.Entry
 	var whole []*binding
+	c := f.catalog()
 	for _, entry := range entries {
-		for _, s := range f.sources[entry.Target] {
+		for _, s := range c.sources[entry.Target] {
 			ids, all, one := s.affected(entry)
 			if all && !slices.Contains(whole, s.of) {
 				whole = append(whole, s.of)
@@ -256,7 +236,7 @@ func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
 		others, err = trust.markers(ctx)
 	}
 	differs := func(m *cache.Marker) bool {
-		return m.Database != f.seenDatabase() || len(differing(m.Mappings, f.claims())) > 0
+		return m.Database != f.seenDatabase() || len(differing(m.Mappings, c.claims())) > 0
 	}
 	if err == nil && (len(trust.superseded)+len(trust.foreign) > 0 || slices.ContainsFunc(others, differs)) {
 		return errSuperseded

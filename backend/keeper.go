@@ -25,6 +25,7 @@ type lineage struct {
 	generation int64         // of its mappings and database; zero until it has claimed or shared the marker
 	database   string        // the identity under which it last did
 	yielded    *cache.Marker // the one that superseded it, if any
+	remapped   int64         // the catalog's; a Remap starts a new lineage
 }
 
 func (k *keeper) standing() standing {
@@ -36,10 +37,11 @@ func (k *keeper) standing() standing {
 
 // check looks at Redis and takes the next step. Only a look at a matching marker gives trust.
 func (k *keeper) check(ctx context.Context) error {
-	k.mu.Lock()
-	changes := k.primary.changes
-	k.mu.Unlock()
-	publish := func(next standing) { k.publish(k.primary, next, changes) }
+	began := k.outset(k.primary)
+	publish := func(next standing) { k.publish(k.primary, next, began) }
+	if remapped := began.catalog.remapped; remapped != k.remapped {
+		k.lineage = lineage{remapped: remapped}
+	}
 	resweeps := k.primary.resweeps.Load()
 	view, err := k.primary.Observe(ctx)
 	if errors.Is(err, cache.ErrReplica) {
@@ -53,7 +55,7 @@ func (k *keeper) check(ctx context.Context) error {
 	k.sawRedis(k.primary, view.Identity)
 	database, marker, next := k.seenDatabase(), view.Marker, k.standing()
 	next.down = false
-	if k.bindings.Load() == nil || database == "" {
+	if !began.catalog.bound || database == "" {
 		next.doubt = errors.New("waiting for the database")
 		publish(next)
 		return nil
@@ -61,7 +63,7 @@ func (k *keeper) check(ctx context.Context) error {
 	if marker != nil && resweeps != k.reswept {
 		marker.Redis = "" // That makes it another server's, which is swept.
 	}
-	own := &cache.Marker{Format: cache.Format, Redis: view.Identity, Database: database, Mappings: k.claims()}
+	own := &cache.Marker{Format: cache.Format, Redis: view.Identity, Database: database, Mappings: began.catalog.claims()}
 
 	switch {
 	case view.Slots != nil && *view.Slots == cluster.Slots{}: // It has nowhere to keep a marker, and nothing to vouch for.
@@ -73,13 +75,14 @@ func (k *keeper) check(ctx context.Context) error {
 		if len(marker.Sweep) > 0 {
 			next.doubt, next.superseded, next.foreign = errSweeping, nil, nil
 			// Writes wait only for the keys of other mappings, which they would not invalidate.
-			next.started = next.started || len(without(marker.Sweep, own.Mappings)) == 0
+			next.unclaimed, next.dropped = false, matchers(without(marker.Sweep, own.Mappings))
+			next.started = next.started || len(next.dropped) == 0
 			publish(next)
 			return k.finishSweep(ctx, view)
 		}
 		publish(standing{belief: belief{started: true}, epoch: marker.Epoch, slots: vouched(view)})
 		return k.followSlots(ctx, view)
-	case marker != nil && k.generation != 0 && k.outranked(marker, own):
+	case marker != nil && (k.generation != 0 || marker.Format > own.Format) && k.outranked(marker, own):
 		k.yielded = marker
 		next = standing{epoch: marker.Epoch, slots: vouched(view)}
 		next.belief = belief{started: true, superseded: k.concerned(marker), foreign: matchers(without(marker.Mappings, own.Mappings))}
@@ -122,6 +125,8 @@ func (k *keeper) claim(ctx context.Context, view cache.View, own *cache.Marker, 
 		}
 		// The clock only breaks ties when a flush has taken the last generation with it.
 		k.generation = max(found.Generation+1, passed.UnixMilli())
+	} else if k.generation == 0 {
+		k.generation = max(found.Generation+1, k.remapped)
 	} else if own.Database != k.database {
 		// Else a marker for the former database, even this proxy's own, would outrank it.
 		k.generation = max(k.generation, found.Generation) + 1

@@ -45,34 +45,52 @@ func (b *Backend) Key(db int, name []byte) (Key, bool, error) {
 	if of == nil {
 		return Key{}, false, err
 	}
+	return of.keyOf(ids), true, nil
+}
+
+// keyOf takes ids in the pattern's order.
+func (b *binding) keyOf(ids [][]byte) Key {
 	ordered := make([]string, len(ids))
 	for i, id := range ids {
-		ordered[of.keyAt[i]] = string(id)
+		ordered[b.keyAt[i]] = string(id)
 	}
-	return of.key(strings.Join(ordered, store.Separator)), true, nil
+	return b.key(strings.Join(ordered, store.Separator))
 }
 
 func (b *Backend) match(buffer [][]byte, db int, name []byte) (*binding, [][]byte, bool, error) {
-	bindings := b.bindings.Load()
-	if bindings == nil {
-		for i, pattern := range b.patterns {
-			if _, ok := pattern.Match(buffer, name); ok && b.mappings[i].DB == db {
+	c := b.catalog()
+	if !c.bound {
+		for i, pattern := range c.patterns {
+			if _, ok := pattern.Match(buffer, name); ok && c.mappings[i].DB == db {
 				return nil, nil, false, Unavailable.Because("mapping " + pattern.String() + " is not ready: the database has not answered yet")
 			}
 		}
 		return nil, nil, false, nil
 	}
-	for _, of := range *bindings {
-		if ids, canonical, ok := matchClaim(buffer, of.pattern, &of.claim, db, name); ok {
-			return of, ids, canonical, nil
+	if of, ids, canonical := c.match(buffer, db, name); of != nil {
+		return of, ids, canonical, nil
+	}
+	trust := b.Trust()
+	for _, newer := range trust.foreign {
+		if newer.matches(db, name) {
+			return nil, nil, false, Unavailable.Because("a newer proxy maps " + newer.Pattern + "; reload or restart this one with the current config")
 		}
 	}
-	for _, newer := range b.trust.Load().foreign {
-		if newer.matches(db, name) {
-			return nil, nil, false, Unavailable.Because("a newer proxy maps " + newer.Pattern + "; restart this one with the current config")
+	for _, former := range trust.dropped {
+		if former.matches(db, name) {
+			return nil, nil, false, Unavailable.Because("mapping " + former.Pattern + " was removed, and its cached copies are still being swept")
 		}
 	}
 	return nil, nil, false, nil
+}
+
+func (c *catalog) match(buffer [][]byte, db int, name []byte) (_ *binding, ids [][]byte, canonical bool) {
+	for _, of := range c.bindings {
+		if ids, canonical, ok := matchClaim(buffer, of.pattern, &of.claim, db, name); ok {
+			return of, ids, canonical
+		}
+	}
+	return nil, nil, false
 }
 
 // matchClaim returns the canonical ids in a key, in the pattern's order.

@@ -38,7 +38,7 @@ func (b *Backend) watchDatabase(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if errors.As(err, new(*MappingError)) || errors.Is(err, store.ErrStandby) && b.bindings.Load() == nil {
+		if errors.As(err, new(*MappingError)) || errors.Is(err, store.ErrStandby) && !b.catalog().bound {
 			return err
 		}
 		if err != nil {
@@ -71,7 +71,7 @@ func (b *Backend) checkDatabase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.bindings.Load() != nil {
+	if b.catalog().bound {
 		b.feed.checkLag(asked)
 		return nil
 	}
@@ -123,9 +123,9 @@ func (b *Backend) keep(ctx context.Context, p *primary) error {
 		case errors.As(err, new(*DifferenceError)), errors.Is(err, errFormat):
 			return err
 		case err != nil:
-			next := k.standing()
+			began, next := b.outset(p), k.standing()
 			next.doubt, next.down = err, true
-			b.publish(p, next, 0)
+			b.publish(p, next, began)
 			b.settled()
 			b.vetting.expire()
 		case k.generation != 0:

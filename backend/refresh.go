@@ -108,7 +108,7 @@ func (b *Backend) lease(ctx context.Context, all slots) (*Trust, bool) {
 		var asked []*slot
 		var entries []cache.Entry
 		for key, s := range all {
-			if covering(trust, key.Mapping(), key.name) != nil {
+			if covering(trust, key.Mapping(), key.name) != nil && !key.of.table.retired.Load() {
 				asked, entries = append(asked, s), append(entries, key.of.entry(key.name))
 			}
 		}

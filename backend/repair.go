@@ -26,7 +26,7 @@ func (b *Backend) Forget(ctx context.Context) error {
 		return err
 	}
 	trust := b.Trust()
-	err := scan(ctx, trust.standings, matchersOf(*b.bindings.Load()), func(entries []cache.Entry) error {
+	err := scan(ctx, trust.standings, matchersOf(b.catalog().bindings), func(entries []cache.Entry) error {
 		_, err := trust.invalidate(ctx, entries)
 		return err
 	})
@@ -118,7 +118,7 @@ func (b *Backend) keysOfRow(ctx context.Context, key Key) ([]Key, error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
 	var keys []Key
-	for _, of := range *b.bindings.Load() {
+	for _, of := range b.catalog().bindings {
 		if of.table == key.of.table {
 			keys = append(keys, of.key(key.ids))
 		} else if of.view.Relation.Name == key.of.view.Relation.Name {

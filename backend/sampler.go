@@ -18,6 +18,7 @@ func (b *Backend) sample(ctx context.Context) {
 	}
 	ticker := time.NewTicker(b.sampler.interval)
 	defer ticker.Stop()
+	var c *catalog
 	for keys := (&scanner{}); ; {
 		select {
 		case <-ctx.Done():
@@ -27,22 +28,26 @@ func (b *Backend) sample(ctx context.Context) {
 		if b.Ready() != nil {
 			continue
 		}
-		if keys.done() {
-			keys = newScanner(b.Trust().standings, matchersOf(*b.bindings.Load()))
+		if keys.done() || c != b.catalog() {
+			c = b.catalog()
+			keys = newScanner(b.Trust().standings, matchersOf(c.bindings))
 		}
 		// An error is an outage, which the monitor reports, or a primary that has left.
-		if !keys.done() && b.samplePage(ctx, keys) != nil && b.cluster != nil {
+		if !keys.done() && b.samplePage(ctx, c, keys) != nil && b.cluster != nil {
 			keys = &scanner{}
 		}
 	}
 }
 
-func (b *Backend) samplePage(ctx context.Context, keys *scanner) error {
+func (b *Backend) samplePage(ctx context.Context, c *catalog, keys *scanner) error {
 	entries, err := keys.next(ctx)
 	if err != nil {
 		return err
 	}
-	found, err := b.compareEntries(ctx, entries, func(*binding) bool { return true })
+	found, err := b.compareEntries(ctx, c, entries, func(*binding) bool { return true })
+	if c != b.catalog() { // The keys may be the app's own by now.
+		return nil
+	}
 	if err == nil {
 		err = b.Repair(ctx, found)
 	}
@@ -58,23 +63,4 @@ func (b *Backend) samplePage(ctx context.Context, keys *scanner) error {
 			"count", summary.Count, "first", summary.Names)
 	}
 	return nil
-}
-
-// Stats is a moment's view of the backend's own work.
-type Stats struct {
-	CacheDown        bool          // no Redis primary answers
-	ChangeLag        time.Duration // every outside write older than this has been applied
-	AuditChecked     int64         // keys that the background audit has compared
-	AuditDifferences int64         // and those that it found to differ, and evicted
-}
-
-// Stats returns the current Stats.
-func (b *Backend) Stats() Stats {
-	stats := Stats{CacheDown: b.Trust().down, AuditChecked: b.sampler.checked.Load(), AuditDifferences: b.sampler.differences.Load()}
-	b.feed.mu.Lock()
-	defer b.feed.mu.Unlock()
-	if !b.feed.caughtUp.IsZero() {
-		stats.ChangeLag = time.Since(b.feed.caughtUp)
-	}
-	return stats
 }

@@ -14,7 +14,7 @@ import (
 func (b *Backend) InstallSQL(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*databaseTimeout)
 	defer cancel()
-	return b.feed.table.InstallSQL(ctx, b.feed.watches)
+	return b.feed.table.InstallSQL(ctx, b.catalog().watches)
 }
 
 // RemoveSQL returns the statements that undo InstallSQL, whatever the mappings were then.
@@ -40,28 +40,36 @@ func Execute(ctx context.Context, url, statements string) error {
 func (f *feed) checkTriggers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	exists, missing, err := f.table.Triggers(ctx, f.watches)
+	c := f.catalog()
+	exists, missing, err := f.table.Triggers(ctx, c.watches)
 	if err != nil {
 		return err
 	}
 	var uncovered []string
-	for _, of := range *f.bindings.Load() {
-		if !exists || len(of.sources) == 0 || slices.ContainsFunc(of.sources, func(s source) bool {
-			return slices.ContainsFunc(missing, func(w store.Watch) bool { return w.Target() == s.watch.Target() })
-		}) {
+	for _, of := range c.bindings {
+		if !exists || !of.recorded(missing) {
 			uncovered = append(uncovered, of.Pattern)
 		}
 	}
-	coverage := strings.Join(uncovered, " ")
-	switch coverage {
-	case f.coverage:
-	case "":
+	f.checked, f.checkedFor, f.following, f.complete = time.Now(), c, exists, exists && len(missing) == 0
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case slices.Equal(uncovered, f.unrecorded):
+	case uncovered == nil:
 		f.log.Info("following outside writes", "table", f.name)
 	default:
-		f.log.Info("outside writes show only after the ttl; run `lockstep triggers install`, and give views depends_on", "mappings", coverage)
+		f.log.Info("outside writes show only after the ttl; run `lockstep triggers install`, and give views depends_on", "mappings", strings.Join(uncovered, " "))
 	}
-	f.checked, f.following, f.complete, f.coverage = time.Now(), exists, exists && len(missing) == 0, coverage
+	f.unrecorded = uncovered
 	return nil
+}
+
+// recorded reports whether triggers cover the mapping, given those that are missing.
+func (b *binding) recorded(missing []store.Watch) bool {
+	return len(b.sources) > 0 && !slices.ContainsFunc(b.sources, func(s source) bool {
+		return slices.ContainsFunc(missing, func(w store.Watch) bool { return w.Target() == s.watch.Target() })
+	})
 }
 
 // pending reports, for each key, whether a recorded change that would invalidate it is yet to be applied.
@@ -77,7 +85,7 @@ func (f *feed) pending(ctx context.Context, keys []Key) ([]bool, error) {
 	}
 	whole, single := map[*binding]bool{}, map[Key]bool{}
 	for _, entry := range entries {
-		for _, s := range f.sources[entry.Target] {
+		for _, s := range f.catalog().sources[entry.Target] {
 			if ids, all, one := s.affected(entry); one {
 				single[s.of.key(ids)] = true
 			} else if all {

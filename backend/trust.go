@@ -19,7 +19,7 @@ const trustWait = 100 * time.Millisecond
 var (
 	errStarting   = errors.New("the proxy has not checked the cache yet")
 	errSweeping   = errors.New("the cache is being swept")
-	errSuperseded = errors.New("a newer proxy uses this Redis with other mappings or another database; restart this one with the current config")
+	errSuperseded = errors.New("a newer proxy uses this Redis with other mappings or another database; reload or restart this one with the current config")
 )
 
 // Trust is what the backend believes about the cache. It never changes: a new one replaces it. So
@@ -33,11 +33,13 @@ type Trust struct {
 }
 
 type belief struct {
-	doubt      error             // why nothing is served from the cache; nil while it is trusted
-	down       bool              // Redis cannot take a delete
-	started    bool              // the values found at start-up have been checked
-	superseded map[*Mapping]bool // those on tables that a newer proxy maps otherwise
-	foreign    []matcher         // that proxy's other patterns
+	doubt      error              // why nothing is served from the cache; nil while it is trusted
+	down       bool               // Redis cannot take a delete
+	started    bool               // the values found at start-up have been checked
+	superseded map[mappingID]bool // those on tables that a newer proxy maps otherwise
+	foreign    []matcher          // that proxy's other patterns
+	unclaimed  bool               // the marker does not have the mappings that Remap brought yet
+	dropped    []matcher          // former mappings whose keys are still in Redis
 }
 
 // standing is the belief about one primary.
@@ -62,7 +64,7 @@ func (t *Trust) Covers(m *Mapping, key []byte) (node string, ok bool) {
 
 func covering[T string | []byte](t *Trust, m *Mapping, key T) *standing {
 	// Nothing is filled until every primary has this proxy's marker: an older proxy sees only that of the one it writes to.
-	if !t.started || t.lag != nil || t.superseded[m] {
+	if !t.started || t.unclaimed || t.lag != nil || t.superseded[m.id()] {
 		return nil
 	}
 	s, slot := home(t, key)
@@ -93,10 +95,12 @@ func (t *Trust) at(address string) *standing {
 
 func (t *Trust) allowsWrite(key Key) error {
 	switch {
-	case t.superseded[key.Mapping()]:
+	case t.superseded[key.of.id()]:
 		return unavailable("writing", errSuperseded)
 	case t.down || !t.started:
 		return unavailable("deleting the cached copy", t.doubt)
+	case key.of.table.retired.Load(), slices.ContainsFunc(t.dropped, func(m matcher) bool { return key.of.feeds(m.Claim) }):
+		return unavailable("writing", errRemapping)
 	case t.doubt == nil:
 		return nil
 	}
@@ -125,7 +129,7 @@ func (t *Trust) summarize() {
 	if len(t.standings) == 0 {
 		return
 	}
-	t.belief = belief{down: true, started: true, superseded: map[*Mapping]bool{}}
+	t.belief = belief{down: true, started: true, superseded: map[mappingID]bool{}}
 	for _, s := range t.standings {
 		if s.doubt != nil && (t.doubt == nil || s.down) {
 			if t.doubt = s.doubt; s.primary.address != "" {
@@ -133,6 +137,7 @@ func (t *Trust) summarize() {
 			}
 		}
 		t.down, t.started, t.foreign = t.down && s.down, t.started && s.started, append(t.foreign, s.foreign...)
+		t.unclaimed, t.dropped = t.unclaimed || s.unclaimed, append(t.dropped, s.dropped...)
 		maps.Copy(t.superseded, s.superseded)
 	}
 }
@@ -156,12 +161,24 @@ func (b *Backend) withdraw(s *standing, why error) {
 	}
 }
 
-// publish replaces a standing, unless a server has changed since changes was read: the look at
-// Redis that next rests on may then be of the former one.
-func (b *Backend) publish(p *primary, next standing, changes int) {
+// outset is what a look at a primary began under.
+type outset struct {
+	changes int
+	catalog *catalog
+}
+
+func (b *Backend) outset(p *primary) outset {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if changes != p.changes && next.doubt == nil {
+	return outset{p.changes, b.catalog()}
+}
+
+// publish replaces a standing, unless the mappings have changed since the outset. Nor does it give
+// trust if a server has: the look at Redis that next rests on may then be of the former one.
+func (b *Backend) publish(p *primary, next standing, began outset) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if began.catalog != b.catalog() || began.changes != p.changes && next.doubt == nil {
 		p.nudge()
 		return
 	}
@@ -184,6 +201,7 @@ func (b *Backend) revise(p *primary, next standing) {
 
 func (s *standing) equals(other standing) bool {
 	return sameReason(s.doubt, other.doubt) && s.epoch == other.epoch && s.down == other.down && s.started == other.started &&
+		s.unclaimed == other.unclaimed && len(s.dropped) == len(other.dropped) &&
 		maps.Equal(s.superseded, other.superseded) && (s.slots == other.slots || s.slots != nil && other.slots != nil && *s.slots == *other.slots)
 }
 

@@ -90,7 +90,7 @@ func (b *Backend) commit(ctx context.Context, work *batch) {
 		switch {
 		case j.wrote:
 			j.Err = Uncertain.Because("the write may or may not have been committed; read the key to find out: " + err.Error())
-			b.log.Warn("uncertain write", "key", j.Keys[0].name, "keys", len(j.Keys), "error", err)
+			b.log.Warn(UncertainWrite, "key", j.Keys[0].name, "keys", len(j.Keys), "error", err)
 		case j.ran: // Its answer rested on writes that may not have happened.
 			j.Err = unavailable("committing", err)
 		}
@@ -120,7 +120,10 @@ func (b *Backend) Evict(ctx context.Context, keys []Key) error {
 	}
 	for _, other := range others {
 		concerned := b.concerned(other)
-		if slices.ContainsFunc(keys, func(k Key) bool { return concerned[k.Mapping()] }) {
+		if slices.ContainsFunc(keys, func(k Key) bool { return concerned[k.of.id()] }) {
+			if trust.unclaimed {
+				return unavailable("writing", errRemapping)
+			}
 			return unavailable("writing", errSuperseded)
 		}
 	}

@@ -22,6 +22,14 @@ type Mapping struct {
 	MissingTTL  time.Duration // of a cached absence; zero caches none
 }
 
+// mappingID names a mapping whatever Remap has done to its other settings.
+type mappingID struct {
+	db      int
+	pattern string
+}
+
+func (m *Mapping) id() mappingID { return mappingID{m.DB, m.Pattern} }
+
 // Dependency is a table whose changes invalidate a mapping on a query or a view.
 type Dependency struct {
 	Table string

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -23,27 +24,35 @@ func (b *Backend) vet(ctx context.Context) (time.Time, error) {
 	if !b.vetting.passed.IsZero() {
 		return b.vetting.passed, nil
 	}
+	if err := b.findDifferences(ctx, b.catalog()); err != nil {
+		return time.Time{}, err
+	}
+	b.vetting.passed = time.Now()
+	return b.vetting.passed, nil
+}
+
+// findDifferences compares the values under the patterns that no marker knows, and gives a *DifferenceError if any differ.
+func (b *Backend) findDifferences(ctx context.Context, c *catalog) error {
 	differences := &DifferenceError{}
 	for _, s := range b.Trust().standings {
 		view, err := s.primary.Observe(ctx)
 		if err != nil {
-			return time.Time{}, err
+			return fmt.Errorf("asking Redis: %w", err)
 		}
-		unknown := slices.DeleteFunc(slices.Clone(*b.bindings.Load()), func(of *binding) bool { return view.Marker != nil && of.knownTo(view.Marker) })
+		unknown := slices.DeleteFunc(slices.Clone(c.bindings), func(of *binding) bool { return view.Marker != nil && of.knownTo(view.Marker) })
 		err = scan(ctx, []standing{s}, matchersOf(unknown), func(entries []cache.Entry) error {
-			found, err := b.compareEntries(ctx, entries, nil)
+			found, err := b.compareEntries(ctx, c, entries, nil)
 			differences.add(found)
 			return err
 		})
 		if err != nil {
-			return time.Time{}, err
+			return err
 		}
 	}
 	if differences.Count > 0 {
-		return time.Time{}, differences
+		return differences
 	}
-	b.vetting.passed = time.Now()
-	return b.vetting.passed, nil
+	return nil
 }
 
 // expire follows an outage, through which the app may have gone on writing.

@@ -58,7 +58,7 @@ func (s *session) evalHere(r request, found *script.Script, numKeys int, suspect
 		return
 	}
 	c.readOnly = strings.HasSuffix(r.name, "_ro") || c.code.NoWrites()
-	_ = s.server.scripts.Load(context.Background(), found) // At worst another proxy answers NOSCRIPT.
+	_ = s.server.scripts().Load(context.Background(), found) // At worst another proxy answers NOSCRIPT.
 	if c.queued {
 		s.queueMapped(r.Command, positions, &slot{script: c})
 		return

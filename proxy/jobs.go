@@ -9,19 +9,33 @@ import (
 )
 
 // readMisses gives a reply to each mapped read of a segment that Redis has not answered.
-func (s *session) readMisses(entries []entry) {
+func (s *session) readMisses(entries []entry) Work {
 	trust := s.server.backend.Trust()
-	miss := func(e *entry) bool {
-		return e.kind == mapped || e.kind == lookup && (e.replied == nil || e.trust != trust || !e.spec.Hit(e.cmd.Args, e.replied))
+	first, hits, misses := 0, 0, 0
+	for i := range entries {
+		switch e := &entries[i]; {
+		case e.kind == forwarded:
+		case e.kind == lookup && e.replied != nil && e.trust == trust && e.spec.Hit(e.cmd.Args, e.replied):
+			hits++
+		default:
+			if e.missed, misses = true, misses+1; misses == 1 {
+				first = i
+			}
+		}
 	}
-	first := 0
-	for first < len(entries) && !miss(&entries[first]) {
-		first++
+	s.server.counters.hits.Add(int64(hits))
+	switch {
+	case misses > 0:
+		s.server.counters.misses.Add(int64(misses))
+		s.readRows(entries[first:])
+		return Miss
+	case hits > 0:
+		return Hit
 	}
-	if first == len(entries) {
-		return
-	}
-	entries = entries[first:]
+	return PassThrough
+}
+
+func (s *session) readRows(entries []entry) {
 	var reads []*backend.Read
 	readOf, byKey := make([]*backend.Read, len(entries)), map[backend.Key]*backend.Read{}
 	for i := range entries {
@@ -29,7 +43,6 @@ func (s *session) readMisses(entries []entry) {
 		if e.kind == forwarded {
 			continue
 		}
-		missed := miss(e)
 		if e.kind == lookup {
 			var err error
 			if e.call, err = s.parse(e.spec, e.cmd.Args, s.profile.DB); err != nil || e.call.invalid != nil {
@@ -44,7 +57,7 @@ func (s *session) readMisses(entries []entry) {
 		if len(e.call.keys) == 1 {
 			readOf[i] = byKey[e.call.keys[0]]
 		}
-		if missed && readOf[i] == nil {
+		if e.missed && readOf[i] == nil {
 			readOf[i] = &backend.Read{Keys: e.call.keys}
 			if reads = append(reads, readOf[i]); len(e.call.keys) == 1 {
 				byKey[e.call.keys[0]] = readOf[i]
@@ -108,7 +121,10 @@ func (s *session) settleWrites(entries []entry) {
 			return err
 		}}
 	}
+	s.server.counters.writes.Add(int64(len(writes)))
+	began := s.server.clock()
 	s.server.options.Queue.Write(writes)
+	s.server.served(Write, began)
 	for i, write := range writes {
 		if write.Err != nil {
 			s.out.Error(errorText(s.server.count(write.Err)))

@@ -33,6 +33,7 @@ func (s *session) dispatchKeyed(spec *command.Spec, cmd redcon.Command) {
 			reserved = reserved || isReserved(cmd.Args[at])
 			continue
 		}
+		s.server.counters.hot.Note(m.DB, cmd.Args[at])
 		home, covered := trust.Covers(m, cmd.Args[at])
 		if ours++; first == nil {
 			first, node = m, home

@@ -58,7 +58,7 @@ func (s *session) runScript(r request) {
 // identifyScript returns a script and its SHA-1, or only a function's library. A script that no proxy
 // has seen counts as not loaded, on which clients send its text.
 func (s *session) identifyScript(r request) (found *script.Script, id string, facts script.Facts, err error) {
-	registry, ctx := s.server.scripts, context.Background()
+	registry, ctx := s.server.scripts(), context.Background()
 	switch kind := strings.TrimSuffix(r.name, "_ro"); {
 	case kind == "eval":
 		found = registry.Learn(r.Args[1])
@@ -94,9 +94,9 @@ func (s *session) checkScript(r request, numKeys int, id string, facts script.Fa
 func (s *session) suspectedMapping(r request, facts script.Facts) (*backend.Mapping, error) {
 	suspects := slices.Clip(facts.Suspects)
 	for _, arg := range r.Args[3:] {
-		suspects = append(suspects, s.server.scripts.Opened(arg)...)
+		suspects = append(suspects, s.server.scripts().Opened(arg)...)
 		if facts.Joins && len(arg) <= longestPrefix {
-			suspects = append(suspects, s.server.scripts.Opened(append(slices.Clip(arg), ':'))...)
+			suspects = append(suspects, s.server.scripts().Opened(append(slices.Clip(arg), ':'))...)
 		}
 	}
 	for _, m := range suspects {
@@ -122,7 +122,7 @@ func (s *session) suspectedMapping(r request, facts script.Facts) (*backend.Mapp
 
 // manageScripts keeps the registry in step with SCRIPT and FUNCTION.
 func (s *session) manageScripts(r request) {
-	registry, ctx := s.server.scripts, context.Background()
+	registry, ctx := s.server.scripts(), context.Background()
 	e := entry{cmd: r.Command}
 	onSuccess := func(follow func() error) {
 		e.after = func(frame []byte) []byte {
@@ -168,7 +168,7 @@ func (s *session) onlyKnownScripts(shas [][]byte, frame []byte) []byte {
 	w.Array(len(shas))
 	for i, loaded := range resp.Elements(frame) {
 		if resp.Int(loaded) == 1 {
-			if known, _ := s.server.scripts.Script(context.Background(), strings.ToLower(string(shas[i]))); known == nil {
+			if known, _ := s.server.scripts().Script(context.Background(), strings.ToLower(string(shas[i]))); known == nil {
 				loaded = []byte(":0\r\n")
 			}
 		}

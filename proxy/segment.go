@@ -61,6 +61,7 @@ type entry struct {
 	trust   *backend.Trust
 	node    string // of a Cluster, where trust covers the keys
 	merges  bool   // a GET that may join other clients' in an MGET
+	missed  bool
 	call    *call
 	replied []byte
 }
@@ -106,6 +107,7 @@ func (s *session) settle() {
 
 // settleShared sends the segment over the link, and the reads that miss to the queue.
 func (s *session) settleShared(entries []entry) {
+	began := s.server.clock()
 	batch, err := s.send(entries)
 	replies := batch.Replies
 	for i := range entries {
@@ -122,7 +124,7 @@ func (s *session) settleShared(entries []entry) {
 		s.quit()
 		return
 	}
-	s.readMisses(entries)
+	s.server.served(s.readMisses(entries), began)
 	for i := range entries {
 		switch e := &entries[i]; {
 		case e.replied == nil:
@@ -188,6 +190,7 @@ func (s *session) unanswered(e *entry, sent bool, err error) {
 	case e.offline != nil:
 		e.offline(&s.out)
 	case sent && !e.readOnly:
+		s.server.options.Logger.Warn(backend.UncertainWrite, "key", s.server.table.firstKey(e.cmd.Args), "error", err)
 		s.out.Error(backend.Uncertain.Because("Redis may or may not have run the command: " + err.Error()).Error())
 	default:
 		s.out.Error(errorText(err))

@@ -21,7 +21,6 @@ import (
 	"lockstep/proxy/internal/access"
 	"lockstep/proxy/internal/framing"
 	"lockstep/proxy/internal/router"
-	"lockstep/proxy/internal/script"
 	"lockstep/proxy/internal/upstream"
 	"lockstep/queue"
 )
@@ -45,7 +44,10 @@ type Options struct {
 	ScriptTimeout     time.Duration // of a script that runs in the proxy; default 250ms
 	ScriptMemory      int           // likewise; default 64 MiB
 	NoScripts         bool          // the cache has no sandbox, so clients' scripts run only in the proxy
-	Logger            *slog.Logger
+
+	Logger *slog.Logger
+	// OnServed hears how long some commands took. Those of a pipeline that ran together count once. It must be quick.
+	OnServed func(Work, time.Duration)
 }
 
 // Limits bounds what clients can make the proxy hold. Sizes are in bytes.
@@ -60,16 +62,18 @@ type Limits struct {
 
 // Server serves one listener.
 type Server struct {
-	options         Options
-	backend         *backend.Backend
-	redis           *redis.Client // the proxy's own; it never carries a client's command
-	pool            *upstream.Pool
-	router          *router.Router // nil outside a Cluster
-	users           *access.Directory
-	scripts         *script.Registry
-	table           commandTable
-	uncertainWrites atomic.Int64
-	hello           [2]atomic.Pointer[[]byte] // Redis's last answer to HELLO, in RESP2 and RESP3
+	options  Options
+	backend  *backend.Backend
+	redis    *redis.Client // the proxy's own; it never carries a client's command
+	pool     *upstream.Pool
+	router   *router.Router // nil outside a Cluster
+	users    *access.Directory
+	edition  atomic.Pointer[edition]
+	ownKeys  redis.UniversalClient // reaches the proxy's own keys on any node
+	table    commandTable
+	started  time.Time
+	counters counters
+	hello    [2]atomic.Pointer[[]byte] // Redis's last answer to HELLO, in RESP2 and RESP3
 }
 
 // New returns a Server that has learnt Redis's commands and users, if Redis is up.
@@ -77,8 +81,9 @@ func New(ctx context.Context, o Options) *Server {
 	o.RedisTimeout, o.CommandTimeout = cmp.Or(o.RedisTimeout, 500*time.Millisecond), cmp.Or(o.CommandTimeout, 30*time.Second)
 	o.ShutdownTimeout, o.Logger = cmp.Or(o.ShutdownTimeout, 5*time.Second), cmp.Or(o.Logger, slog.Default())
 	o.ScriptTimeout, o.ScriptMemory = cmp.Or(o.ScriptTimeout, 250*time.Millisecond), cmp.Or(o.ScriptMemory, 64<<20)
-	s := &Server{options: o, backend: o.Backend}
-	s.scripts = script.NewRegistry(s.connect(), o.Backend.Mappings())
+	s := &Server{options: o, backend: o.Backend, started: time.Now()}
+	s.ownKeys = s.connect()
+	s.adoptMappings()
 	s.users, s.table.client = access.New(s.redis), s.redis
 	s.learn(ctx)
 	return s
@@ -117,11 +122,13 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 func (s *Server) keepLearning(ctx context.Context) {
 	ticker := time.NewTicker(access.Interval)
 	defer ticker.Stop()
-	for {
+	for last := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case now := <-ticker.C:
+			s.counters.hot.Age(now.Sub(last))
+			last = now
 			s.learn(ctx)
 		}
 	}
@@ -144,9 +151,10 @@ func (s *Server) helloIn(profile upstream.Profile) *atomic.Pointer[[]byte] {
 
 // mappingIn returns any mapping of a Redis database.
 func (s *Server) mappingIn(db int) *backend.Mapping {
-	for i, m := range s.backend.Mappings() {
-		if m.DB == db {
-			return &s.backend.Mappings()[i]
+	mappings := s.backend.Mappings()
+	for i := range mappings {
+		if mappings[i].DB == db {
+			return &mappings[i]
 		}
 	}
 	return nil

@@ -42,6 +42,7 @@ type session struct {
 
 func newSession(server *Server, conn *framing.Conn) *session {
 	s := &session{server: server, conn: conn, window: firstWindow}
+	server.counters.connections.Add(1)
 	s.admitAnonymous()
 	conn.SetAnonymous(s.user == nil)
 	return s
@@ -62,8 +63,10 @@ func (s *session) serve(first redcon.Command) {
 			_ = s.conn.Close()
 		}
 	}()
+	pipeline := s.conn.Pipeline()
+	s.server.counters.commands.Add(int64(1 + len(pipeline)))
 	s.take(s.conn.Command(first))
-	for _, cmd := range s.conn.Pipeline() {
+	for _, cmd := range pipeline {
 		s.take(cmd)
 	}
 	s.conn.SetAnonymous(s.user == nil)
@@ -100,6 +103,7 @@ func (s *session) take(cmd redcon.Command) {
 }
 
 func (s *session) flush() {
+	s.server.countErrors(s.out.Buf)
 	if !s.client.noReplies && !s.client.skipReply {
 		if _, err := s.conn.Write(s.out.Buf); err != nil {
 			_ = s.conn.Close()
@@ -176,6 +180,7 @@ func (s *session) sharedLink() sharedConn {
 }
 
 func (s *session) end() {
+	s.server.counters.connections.Add(-1)
 	if s.link != nil {
 		s.link.Release()
 	}

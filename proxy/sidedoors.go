@@ -70,7 +70,7 @@ func (s *session) checkTarget(r request, keyAt, dbAt int) error {
 func (s *session) checkSort(r request) error {
 	for at := 2; at+1 < len(r.Args); at++ {
 		if word(r.Args[at]) == "by" || word(r.Args[at]) == "get" {
-			if m := s.server.scripts.Globbed(s.db(), r.Args[at+1]); m != nil {
+			if m := s.server.scripts().Globbed(s.db(), r.Args[at+1]); m != nil {
 				return command.Refusal(r.name, m)
 			}
 		}

@@ -47,6 +47,18 @@ func (t *commandTable) readOnly(args [][]byte) bool {
 	return info != nil && info.ReadOnly
 }
 
+// firstKey is "" when in doubt, since another argument may be a password. It never asks Redis.
+func (t *commandTable) firstKey(args [][]byte) string {
+	if known := t.current.Load(); known != nil {
+		if info := known.Lookup(args); info != nil && info.Accepts(len(args)) {
+			for _, at := range info.Keys(nil, args) {
+				return fmt.Sprintf("%.1024s", args[at])
+			}
+		}
+	}
+	return ""
+}
+
 func (t *commandTable) reload(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

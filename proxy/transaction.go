@@ -16,6 +16,7 @@ import (
 // transaction follows a MULTI. Redis queues the unmapped commands on the client's private
 // connection, and the proxy queues the mapped ones.
 type transaction struct {
+	edition *edition
 	db      int // as of the SELECTs queued so far
 	slots   []*slot
 	aborted bool // a command could not be queued, so Redis will fail the EXEC
@@ -50,7 +51,7 @@ func (s *session) beginTransaction(r request) {
 	if s.multi != nil {
 		s.forwardPrivately(entry{cmd: r.Command, immediate: true, after: s.multi.noteAbort})
 	} else if s.forwardAndWait(entry{cmd: r.Command, immediate: true}) {
-		s.multi = &transaction{db: s.profile.DB}
+		s.multi = &transaction{db: s.profile.DB, edition: s.server.edition.Load()}
 	} else if s.private == nil { // The commands pipelined behind it would run one by one.
 		s.quit()
 	}
@@ -87,11 +88,13 @@ func (s *session) endTransaction(r request) {
 	}
 	s.settle()
 	ended := true // Even a refused EXEC ends it.
-	switch {
+	switch outdated := s.outdated(); {
 	case s.conn.Closed(): // Redis has lost its half.
 	case r.name == "discard":
 		ended = s.forwardAndWait(entry{cmd: r.Command, immediate: true})
 		t.aborted = true // If Redis has refused it, EXEC will fail.
+	case outdated != nil && !t.aborted && len(r.Args) == 1:
+		s.failTransaction(r, outdated)
 	case t.aborted || len(r.Args) > 1 || s.watches.rows == nil && !slices.ContainsFunc(t.slots, (*slot).mapped):
 		s.execInRedis(r, nil)
 	default:
@@ -120,8 +123,12 @@ func (s *session) exec(r request) {
 	}
 	if err == nil {
 		s.execInRedis(r, written)
-		return
+	} else {
+		s.failTransaction(r, err)
 	}
+}
+
+func (s *session) failTransaction(r request, err error) {
 	if errors.Is(err, errWatchBroken) {
 		s.out.NullArray()
 	} else {

@@ -51,7 +51,9 @@ func (u *unit) add(keys ...backend.Key) {
 
 // run may call body several times. The last call counts.
 func (u *unit) run(body func(*view) error) error {
-	u.deadline = time.Now().Add(u.session.server.options.Queue.WriteTimeout())
+	server := u.session.server
+	defer server.served(Transaction, server.clock())
+	u.deadline = time.Now().Add(server.options.Queue.WriteTimeout())
 	for try := range maxTries {
 		if u.dynamic || !u.locks {
 			switch outcome, err := u.rehearse(body); {
@@ -62,12 +64,15 @@ func (u *unit) run(body func(*view) error) error {
 			}
 		}
 		err := u.commit(body)
+		if !errors.Is(err, errUnforeseen) {
+			server.counters.writes.Add(1)
+		}
 		ownError := errors.As(err, new(command.Error)) && !u.wrote
 		if err != nil && u.effects && !ownError {
-			return u.session.server.uncertain(u.keys, "the script wrote unmapped keys, but its rows may not have been written: "+err.Error())
+			return server.uncertain(u.keys, "the script wrote unmapped keys, but its rows may not have been written: "+err.Error())
 		}
 		if !errors.Is(err, errUnforeseen) {
-			return u.session.server.count(err)
+			return server.count(err)
 		}
 	}
 	return backend.Unavailable.Because("the keys that the script builds kept changing; pass them in KEYS; nothing was written")

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"database/sql"
 	"slices"
 
@@ -13,6 +14,7 @@ const maxWatched = 1 << 16
 // watches is a client's WATCH. Redis's own is wrong for mapped keys: a fill would break it, and a
 // write to an uncached row would not. So the values are compared instead, under the rows' locks.
 type watches struct {
+	edition *edition                      // at the first WATCH
 	rows    map[backend.Key]backend.Value // as they were at WATCH
 	broken  bool                          // the client has since seen another value, or written one
 	inRedis bool                          // it also watches unmapped keys
@@ -23,6 +25,7 @@ func (s *session) watch(r request) {
 		s.forwardPrivately(entry{cmd: r.Command, immediate: true, after: s.multi.noteAbort})
 		return
 	}
+	s.watches.edition = cmp.Or(s.watches.edition, s.server.edition.Load())
 	read, others := &backend.Read{}, [][]byte{r.Args[0]}
 	var positions []int
 	for at := 1; at < len(r.Args); at++ {

@@ -95,7 +95,10 @@ func (q *Queue) stopped() bool {
 	}
 }
 
-func (q *Queue) shardOf(key backend.Key) *shard { return q.shards[key.Row()%int64(len(q.shards))] }
+// Shard returns the number of the shard that runs a key's jobs.
+func (q *Queue) Shard(key backend.Key) int { return int(key.Row() % int64(len(q.shards))) }
+
+func (q *Queue) shardOf(key backend.Key) *shard { return q.shards[q.Shard(key)] }
 
 // guarded turns a panic into an error, so that no job ends a worker.
 func (q *Queue) guarded(by time.Time, run func(context.Context)) (err error) {

@@ -127,6 +127,7 @@ func (q *Queue) run(batch []*update, patient bool) []*update {
 	if err := q.guarded(deadline, func(ctx context.Context) { q.fence.Update(ctx, writes, patient) }); err != nil {
 		for _, write := range writes {
 			write.Err = backend.Uncertain.Because(err.Error())
+			q.options.Logger.Warn(backend.UncertainWrite, "key", write.Keys[0].Name(), "keys", len(write.Keys), "error", err)
 		}
 	}
 	return slices.DeleteFunc(batch, func(u *update) bool {

@@ -3,7 +3,10 @@
 // docs/configuration.md describes every setting.
 package config
 
-import "time"
+import (
+	"log/slog"
+	"time"
+)
 
 // Embedded is the Cache.URL that asks for an in-process Redis.
 const Embedded = "embedded"
@@ -14,7 +17,9 @@ type Config struct {
 	Listen          string       // host:port
 	Admin           string       // host:port, or "" when off
 	AdminIsDefault  bool         // the file did not set Admin
+	Pprof           bool         // Admin also serves Go's profiles
 	TLS             *ListenerTLS // nil for plain TCP
+	Log             Log
 	ShutdownTimeout time.Duration
 	Cache           Cache
 	Database        Database
@@ -25,6 +30,12 @@ type Config struct {
 	AuditInterval   time.Duration // between the samples of the background audit; 0 takes none
 	Mappings        []Mapping
 	Namespace       string // no file sets it; see backend.Options
+}
+
+// Log says how the proxy writes its log.
+type Log struct {
+	JSON  bool
+	Level slog.Level
 }
 
 // Cache describes the Redis behind the proxy.

@@ -12,7 +12,8 @@ import (
 
 // knownKeys lists the keys of each section; "" is the top level.
 var knownKeys = map[string][]string{
-	"":                    {"listen", "admin", "tls", "shutdown_timeout", "cache", "database", "queue", "limits", "scripts", "changes", "audit", "mappings"},
+	"":                    {"listen", "admin", "pprof", "log", "tls", "shutdown_timeout", "cache", "database", "queue", "limits", "scripts", "changes", "audit", "mappings"},
+	"log":                 {"format", "level"},
 	"tls":                 {"cert", "key", "client_ca", "client_auth"},
 	"cache":               {"url", "topology", "timeout", "command_timeout", "tls"},
 	"cache.tls":           {"ca", "cert", "key", "server_name"},

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"math"
 	"net"
 	"regexp"
@@ -26,6 +27,8 @@ func readConfig(root section) *Config {
 	c := &Config{
 		Listen:          root.get("listen").address(loopback + ":6380"),
 		TLS:             readListenerTLS(root.get("tls").section()),
+		Pprof:           root.get("pprof").boolean(),
+		Log:             readLog(root.get("log").section()),
 		ShutdownTimeout: root.get("shutdown_timeout").duration(5 * time.Second),
 		Queue:           readQueue(root.get("queue").section()),
 		Limits:          readLimits(root.get("limits").section()),
@@ -48,6 +51,11 @@ func readConfig(root section) *Config {
 		c.Database = readDatabase(v.section(), c.Queue.Shards)
 	}
 	return c
+}
+
+func readLog(s section) Log {
+	levels := map[string]slog.Level{"warn": slog.LevelWarn, "error": slog.LevelError}
+	return Log{JSON: s.get("format").oneOf("text", "json") == "json", Level: levels[s.get("level").oneOf("info", "warn", "error")]}
 }
 
 func readAdmin(v value, listen string) string {

@@ -61,7 +61,7 @@ func TestSyncIsRefusedUntilAReplacedTableHasTriggersAgain(t *testing.T) {
 		eventually(t, "SYNC is refused", func() bool { return strings.HasPrefix(p.do("LOCKSTEP", "SYNC"), "UNSUPPORTED") })
 		s.install()
 		p.showsSQL("UPDATE products SET stock = 2", change{"stock:1", "1", "2"})
-		require.Regexp(t, "^ERR .*LOCKSTEP SYNC", p.do("LOCKSTEP", "SYNC", "now"))
+		require.Regexp(t, "^ERR .*LOCKSTEP HELP", p.do("LOCKSTEP", "SYNC", "now"))
 	})
 }
 

@@ -37,14 +37,14 @@ func (c postgresChanges) rows(ctx context.Context, statements string) (rows [][]
 	return rows, err
 }
 
-// texts returns the first column of a query.
-func (c postgresChanges) texts(ctx context.Context, query string) ([]string, error) {
+// column returns the first column of a query.
+func (c postgresChanges) column(ctx context.Context, query string) ([]string, error) {
 	rows, err := c.rows(ctx, query)
-	texts := make([]string, len(rows))
+	cells := make([]string, len(rows))
 	for i, row := range rows {
-		texts[i] = row[0].String
+		cells[i] = row[0].String
 	}
-	return texts, err
+	return cells, err
 }
 
 // working is true if the watch's table has its trigger. A table that was renamed keeps one of that name.
@@ -58,7 +58,7 @@ func (c postgresChanges) Triggers(ctx context.Context, watches []Watch) (bool, [
 	for _, w := range watches {
 		queries = append(queries, "SELECT '"+w.Trigger(c.name)+"' WHERE "+c.working(w))
 	}
-	found, err := c.texts(ctx, strings.Join(queries, " UNION ALL "))
+	found, err := c.column(ctx, strings.Join(queries, " UNION ALL "))
 	missing := slices.DeleteFunc(slices.Clone(watches), func(w Watch) bool { return slices.Contains(found, w.Trigger(c.name)) })
 	return slices.Contains(found, "table"), missing, err
 }
@@ -202,7 +202,7 @@ func (c postgresChanges) writeTriggers(ctx context.Context, q *strings.Builder, 
 const fencedSetting = "lockstep.fenced"
 
 func (c postgresChanges) RemoveSQL(ctx context.Context) (string, error) {
-	drops, err := c.texts(ctx, fmt.Sprintf(`SELECT format('DROP FUNCTION %%I.%%I() CASCADE;', nspname, proname)
+	drops, err := c.column(ctx, fmt.Sprintf(`SELECT format('DROP FUNCTION %%I.%%I() CASCADE;', nspname, proname)
 			FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace WHERE starts_with(proname, '%s')
 		UNION ALL SELECT format('DROP TABLE %%I.%%I;', nspname, relname)
 			FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass(%s)

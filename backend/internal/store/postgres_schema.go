@@ -33,8 +33,9 @@ const (
 		ORDER BY attnum`
 
 	uniqueSQL = `SELECT ARRAY(SELECT attname::text FROM pg_attribute
-			WHERE attrelid = indrelid AND attnum = ANY((indkey::int2[])[0:indnkeyatts - 1]))
-		FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL`
+			WHERE attrelid = indrelid AND attnum = ANY((indkey::int2[])[0:indnkeyatts - 1]) ORDER BY array_position(indkey::int2[], attnum))
+		FROM pg_index WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+		ORDER BY NOT indisprimary, indexrelid`
 )
 
 func (p *postgres) Inspect(ctx context.Context, name string) (*Relation, error) {

@@ -71,13 +71,13 @@ func (sets rowSets) receive(result []sql.NullString) {
 
 // outputs lists what set n returns, padded to width columns for a union.
 func (s *rowSet) outputs(n, width int) string {
-	texts := each(slices.Concat(s.view.Keys, s.view.Columns), func(_ int, c Column) string {
+	cells := each(slices.Concat(s.view.Keys, s.view.Columns), func(_ int, c Column) string {
 		if c.Binary {
 			return "encode(t." + c.quoted() + ", 'hex')"
 		}
 		return "t." + c.quoted() + "::text"
 	})
-	return fmt.Sprintf("'%d'::text, %s%s", n, commas(texts), strings.Repeat(", NULL::text", max(width-len(texts), 0)))
+	return fmt.Sprintf("'%d'::text, %s%s", n, commas(cells), strings.Repeat(", NULL::text", max(width-len(cells), 0)))
 }
 
 // idArrays returns an array of ids for each key column.

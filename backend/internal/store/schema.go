@@ -17,7 +17,7 @@ type Relation struct {
 	IsQuery  bool // Name is then a SELECT in parentheses
 	Unlogged bool
 	Columns  []Column
-	Unique   [][]string // sets of columns that identify a row
+	Unique   [][]string // sets of columns that identify a row, the primary key first
 }
 
 // Column describes one column.

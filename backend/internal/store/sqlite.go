@@ -68,9 +68,8 @@ type querier interface {
 
 func loadSQLite(ctx context.Context, db querier, rows []*Row) error {
 	for _, row := range rows {
-		outputs := each(row.View.Columns, func(_ int, c Column) string { return "CAST(" + c.quoted() + " AS TEXT)" })
-		condition, ids := sqliteCondition(row)
-		result, err := db.QueryContext(ctx, "SELECT "+commas(outputs)+" FROM "+row.View.Relation.Name+condition, ids...)
+		query, ids := sqliteSelect(row)
+		result, err := db.QueryContext(ctx, query, ids...)
 		if err != nil {
 			return classifySQLite(err)
 		}
@@ -81,6 +80,12 @@ func loadSQLite(ctx context.Context, db querier, rows []*Row) error {
 		}
 	}
 	return nil
+}
+
+func sqliteSelect(row *Row) (string, []any) {
+	outputs := each(row.View.Columns, func(_ int, c Column) string { return "CAST(" + c.quoted() + " AS TEXT)" })
+	condition, ids := sqliteCondition(row)
+	return "SELECT " + commas(outputs) + " FROM " + row.View.Relation.Name + condition, ids
 }
 
 // sqliteCondition compares twice: in the column's collation to use its index, then byte for byte.

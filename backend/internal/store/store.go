@@ -35,6 +35,7 @@ func (r Refusal) Error() string { return string(r) }
 
 // DB is one database.
 type DB interface {
+	Surveyor
 	// Identity names the database's line of history. It changes when the data may have gone back in time.
 	Identity(ctx context.Context) (string, error)
 	// Inspect describes a table or view, named as a user would name it.

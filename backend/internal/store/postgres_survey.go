@@ -1,0 +1,135 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lib/pq"
+
+	"lockstep/internal/keypattern"
+)
+
+// ask runs statements in a transaction that writes nothing, and returns their rows.
+func (p *postgres) ask(ctx context.Context, statements string) (rows [][]string, err error) {
+	err = p.once(ctx, func(s *session) error {
+		rows = nil
+		return s.query(begin(ctx, true)+"SET LOCAL lock_timeout = 0;"+statements+"; ROLLBACK", func(row []sql.NullString) { rows = append(rows, texts(row)) })
+	})
+	return rows, err
+}
+
+func (p *postgres) Tables(ctx context.Context) ([]string, error) {
+	rows, err := p.ask(ctx, `SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^pg_' AND nspname <> 'information_schema' AND relname !~ '^lockstep_'
+			AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+		ORDER BY NOT pg_table_is_visible(c.oid), nspname, relname`)
+	return slices.Concat(rows...), err
+}
+
+func (p *postgres) Estimate(ctx context.Context, relation *Relation) (int64, error) {
+	if !relation.IsTable {
+		return -1, nil
+	}
+	rows, err := p.ask(ctx, "SELECT reltuples::int8 FROM pg_class WHERE oid = "+pq.QuoteLiteral(relation.Name)+"::regclass")
+	if err != nil || len(rows) == 0 {
+		return -1, err
+	}
+	return strconv.ParseInt(rows[0][0], 10, 64)
+}
+
+func (p *postgres) List(ctx context.Context, relation *Relation, order []Column, after []string, limit int) ([][]string, error) {
+	if after != nil {
+		after = each(order, func(i int, c Column) string { return pq.QuoteLiteral(after[i]) + "::" + c.Type })
+	}
+	return p.ask(ctx, listSQL(relation, order, after, limit))
+}
+
+func (p *postgres) ReadSQL(row *Row) string { return groupRows([]*Row{row}).union() }
+
+func (p *postgres) Review(ctx context.Context, pool int) (problems []Problem, err error) {
+	rows, err := p.ask(ctx, `SELECT name, setting FROM pg_settings`)
+	if err != nil {
+		return nil, err
+	}
+	settings := map[string]string{}
+	for _, row := range rows {
+		settings[row[0]] = row[1]
+	}
+	number := func(name string) int {
+		n, _ := strconv.Atoi(settings[name])
+		return n
+	}
+	warn := func(applies bool, text string) {
+		if applies {
+			problems = append(problems, Problem{Text: text})
+		}
+	}
+	warn(settings["fsync"] == "off", "the database runs with fsync off, so a power cut can lose acknowledged writes; turn fsync on")
+	warn(settings["full_page_writes"] == "off", "the database runs with full_page_writes off, so a power cut can damage rows; turn it on, unless its file system never tears a page")
+	warn(settings["synchronous_commit"] == "off", "the database runs with synchronous_commit off, so a crash can undo an SQL write that is already cached; turn it on")
+	warn(number("deadlock_timeout") < 4*int(lockWait.Milliseconds()), "the database's deadlock_timeout is so short that a batch could make the app's transaction the victim; raise it to 1s")
+	warn(2*pool > number("max_connections"), fmt.Sprintf("one proxy may take %d of the database's %d connections; lower database.pool, or raise max_connections", pool, number("max_connections")))
+	return problems, nil
+}
+
+func (p *postgres) ReviewView(ctx context.Context, view *View, needs Needs) (problems []Problem, err error) {
+	if !view.Relation.IsQuery {
+		if problems, err = p.reviewGrants(ctx, view, needs); err != nil || slices.ContainsFunc(problems, func(p Problem) bool { return p.Fatal }) {
+			return problems, err
+		}
+	}
+	ids := each(view.Keys, func(_ int, c Column) string {
+		if c.IDType == keypattern.UUID {
+			return "00000000-0000-0000-0000-000000000001"
+		}
+		return "1"
+	})
+	plan, err := p.ask(ctx, "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; EXPLAIN "+p.ReadSQL(&Row{View: view, IDs: strings.Join(ids, Separator)}))
+	if errors.As(err, new(Refusal)) {
+		return append(problems, Problem{Fatal: true, Text: err.Error() + "; grant the proxy's role what reading it needs"}), nil
+	}
+	if text := strings.Join(slices.Concat(plan...), "\n"); err == nil && !view.Relation.IsTable && strings.Contains(text, "Scan") &&
+		(strings.Contains(text, "Seq Scan") || !strings.Contains(text, "Index Cond")) {
+		problems = append(problems, Problem{Text: unindexed})
+	}
+	return problems, err
+}
+
+// Each row is a kind of fact, and a column, a privilege or a name.
+const grantsSQL = `WITH t AS (SELECT * FROM pg_class WHERE oid = %[1]s::regclass), a AS (SELECT a.* FROM pg_attribute a, t WHERE attrelid = t.oid AND attnum > 0 AND NOT attisdropped)
+	SELECT 'role', quote_ident(current_user)
+	UNION ALL SELECT 'lacks', 'SELECT' FROM a WHERE attname = ANY(%[2]s || %[3]s) AND NOT has_column_privilege(attrelid, attnum, 'SELECT')
+	UNION ALL SELECT 'lacks', 'UPDATE' FROM a WHERE %[4]t AND attname = ANY(%[3]s) AND attname <> ALL(%[2]s) AND NOT has_column_privilege(attrelid, attnum, 'UPDATE')
+	UNION ALL SELECT 'lacks', 'INSERT' FROM a WHERE %[5]t AND attname = ANY(%[2]s || %[3]s) AND NOT has_column_privilege(attrelid, attnum, 'INSERT')
+	UNION ALL SELECT 'lacks', 'DELETE' FROM t WHERE %[6]t AND NOT has_table_privilege(oid, 'DELETE')
+	UNION ALL SELECT 'required', attname::text FROM a JOIN pg_type y ON y.oid = atttypid
+		WHERE %[5]t AND attnotnull AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL AND attname <> ALL(%[2]s || %[3]s)
+	UNION ALL SELECT 'policies', '' FROM t WHERE row_security_active(oid)
+	UNION ALL SELECT 'read-only', '' WHERE %[4]t AND current_setting('default_transaction_read_only') = 'on'`
+
+func (p *postgres) reviewGrants(ctx context.Context, view *View, needs Needs) (problems []Problem, err error) {
+	list := func(columns []Column) string {
+		return "ARRAY[" + commas(each(columns, func(_ int, c Column) string { return pq.QuoteLiteral(c.Name) })) + "]::name[]"
+	}
+	rows, err := p.ask(ctx, fmt.Sprintf(grantsSQL, pq.QuoteLiteral(view.Relation.Name), list(view.Keys), list(view.Columns), needs.Update, needs.Insert, needs.Delete))
+	facts := map[string][]string{}
+	for _, row := range rows {
+		facts[row[0]] = slices.Compact(append(facts[row[0]], row[1]))
+	}
+	add := func(fact string, fatal bool, text string) {
+		if facts[fact] != nil {
+			problems = append(problems, Problem{Fatal: fatal, Text: text})
+		}
+	}
+	add("lacks", true, fmt.Sprintf("the proxy's role lacks rights; run GRANT %s ON %s TO %s", commas(facts["lacks"]), view.Relation.Name, commas(facts["role"])))
+	add("read-only", true, "default_transaction_read_only is on, so no row can be written; turn it off for the proxy's role, or use mode: read-through")
+	add("required", false, "create cannot insert a row without a value for "+commas(facts["required"])+"; give each a default, or remove create")
+	add("policies", false, "row security applies to the proxy's role, so all clients see the rows that this role sees; make sure that they may, or map a view")
+	return problems, err
+}

@@ -1,0 +1,52 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"strings"
+)
+
+func (d *sqliteDB) ask(ctx context.Context, query string, args ...any) (rows [][]string, err error) {
+	result, err := d.pool.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, classifySQLite(err)
+	}
+	err = scanAll(result, func(row []sql.NullString) { rows = append(rows, texts(row)) })
+	return rows, classifySQLite(errors.Join(err, result.Close()))
+}
+
+func (d *sqliteDB) Tables(ctx context.Context) ([]string, error) {
+	rows, err := d.ask(ctx, `SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
+		AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'lockstep_*' ORDER BY name`)
+	return slices.Concat(rows...), err
+}
+
+func (d *sqliteDB) Estimate(context.Context, *Relation) (int64, error) { return -1, nil }
+
+func (d *sqliteDB) List(ctx context.Context, relation *Relation, order []Column, after []string, limit int) ([][]string, error) {
+	var marks []string
+	var args []any
+	for _, id := range after {
+		marks, args = append(marks, "?"), append(args, id)
+	}
+	return d.ask(ctx, listSQL(relation, order, marks, limit), args...)
+}
+
+func (d *sqliteDB) ReadSQL(row *Row) string {
+	query, _ := sqliteSelect(row)
+	return query
+}
+
+// Review has nothing to find: the proxy chooses the settings of its own connections.
+func (d *sqliteDB) Review(context.Context, int) ([]Problem, error) { return nil, nil }
+
+func (d *sqliteDB) ReviewView(ctx context.Context, view *View, _ Needs) ([]Problem, error) {
+	query, ids := sqliteSelect(&Row{View: view, IDs: strings.Repeat("1"+Separator, len(view.Keys)-1) + "1"})
+	plan, err := d.ask(ctx, "EXPLAIN QUERY PLAN "+query, ids...)
+	if err == nil && !slices.ContainsFunc(slices.Concat(plan...), func(step string) bool { return strings.HasPrefix(step, "SEARCH ") }) {
+		return []Problem{{Text: unindexed}}, nil
+	}
+	return nil, err
+}

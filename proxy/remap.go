@@ -1,0 +1,51 @@
+package proxy
+
+import (
+	"context"
+	"slices"
+
+	"lockstep/backend"
+	"lockstep/proxy/internal/script"
+)
+
+var errRemapped = backend.Unavailable.Because("the mappings were changed during the transaction; nothing was done")
+
+// edition is what the Server derives from one set of mappings.
+type edition struct {
+	mappings []backend.Mapping
+	scripts  *script.Registry
+}
+
+func (s *Server) adoptMappings() {
+	mappings := s.backend.Mappings()
+	s.edition.Store(&edition{mappings, script.NewRegistry(s.ownKeys, mappings)})
+}
+
+func (s *Server) scripts() *script.Registry { return s.edition.Load().scripts }
+
+// Remap is the backend's Remap for a Server that is running. No client is closed, but a WATCH from
+// before it fails, and so does a MULTI if a pattern was added.
+func (s *Server) Remap(ctx context.Context, mappings []backend.Mapping) error {
+	if err := s.backend.Remap(ctx, mappings); err != nil {
+		return err
+	}
+	s.adoptMappings()
+	return nil
+}
+
+// outdated says why the client's transaction must not run under the mappings as they are now.
+func (s *session) outdated() error {
+	now := s.server.edition.Load()
+	if s.watches.edition != nil && s.watches.edition != now { // Newer keys do not equal the watched ones.
+		return errWatchBroken
+	}
+	if s.multi.edition == now {
+		return nil
+	}
+	for _, m := range now.mappings { // Redis may have queued a write to one of its keys.
+		if !slices.ContainsFunc(s.multi.edition.mappings, func(was backend.Mapping) bool { return was.DB == m.DB && was.Pattern == m.Pattern }) {
+			return errRemapped
+		}
+	}
+	return nil
+}
