@@ -81,7 +81,10 @@ func (k *keeper) check(ctx context.Context) error {
 			return k.finishSweep(ctx, view)
 		}
 		publish(standing{belief: belief{started: true}, epoch: marker.Epoch, slots: vouched(view)})
-		return k.followSlots(ctx, view)
+		if err := k.followSlots(ctx, view); err != nil {
+			return err
+		}
+		return k.dropImports(ctx, view)
 	case marker != nil && (k.generation != 0 || marker.Format > own.Format) && k.outranked(marker, own):
 		k.yielded = marker
 		next = standing{epoch: marker.Epoch, slots: vouched(view)}

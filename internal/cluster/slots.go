@@ -82,12 +82,32 @@ func (s *Slots) UnmarshalText(text []byte) error {
 
 // Settled returns the slots that a node, in its own reply to CLUSTER NODES, has and is not giving away.
 func Settled(nodes string) (*Slots, error) {
+	fields, ok := ownSlots(nodes)
+	if !ok {
+		return nil, errors.New("the reply to CLUSTER NODES does not list the node itself")
+	}
+	slots := new(Slots)
+	return slots, slots.UnmarshalText([]byte(strings.Join(fields, " ")))
+}
+
+// Importing returns the slots that a node, in its own reply to CLUSTER NODES, is taking from another.
+func Importing(nodes string) (slots []int) {
+	fields, _ := ownSlots(nodes)
+	for _, field := range fields {
+		number, _, marked := strings.Cut(strings.TrimPrefix(field, "["), "-<-")
+		if slot, err := strconv.ParseUint(number, 10, 14); marked && err == nil {
+			slots = append(slots, int(slot))
+		}
+	}
+	return slots
+}
+
+func ownSlots(nodes string) (fields []string, ok bool) {
 	const slotsAt = 8
 	for line := range strings.Lines(nodes) {
 		if fields := strings.Fields(line); len(fields) >= slotsAt && strings.Contains(fields[2], "myself") {
-			slots := new(Slots)
-			return slots, slots.UnmarshalText([]byte(strings.Join(fields[slotsAt:], " ")))
+			return fields[slotsAt:], true
 		}
 	}
-	return nil, errors.New("the reply to CLUSTER NODES does not list the node itself")
+	return nil, false
 }

@@ -23,6 +23,11 @@ func TestASlotThatIsMovingIsNotSettled(t *testing.T) {
 	require.Error(t, err)
 }
 
+func TestImportingIsOnlyWhatTheNodeItselfTakesIn(t *testing.T) {
+	require.Equal(t, []int{5, 16383}, Importing("a 10.0.0.1:1@2 master - 0 0 1 connected 0-9 [20-<-b]\n"+
+		"b 10.0.0.2:1@2 myself,master - 0 0 2 connected 10-12 [11->-a] [5-<-a] [16383-<-a]\n"))
+}
+
 func roundTrip(t *testing.T, slots *Slots) {
 	text, err := slots.MarshalText()
 	require.NoError(t, err)

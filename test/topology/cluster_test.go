@@ -221,3 +221,27 @@ func TestPromotedClusterReplicaIsSwept(t *testing.T) {
 		return reply(t, replica, "GET", key) == "5"
 	})
 }
+
+// A slot's source forgets the move when it restarts or is replaced, so writes no longer reach the keys
+// that have left it. redis-cli --cluster fix then carries those back, into a slot that is trusted.
+func TestValueCarriedBackFromAnAbandonedMigrationIsNotServed(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	p := testenv.StartProxy(t, s.config())
+	warm(t, p.Client(), s.cache, "stock:1", "100")
+	// The repair gives the slot to the node with most of its keys.
+	expect(t, p.Client(), "OK", "MSET", "{stock:1}own", "kept", "{stock:1}a", 1, "{stock:1}b", 1, "{stock:1}c", 1)
+	source, target, slot := s.owner("stock:1"), s.neighbour("stock:1"), cluster.Slot("stock:1")
+	m := s.Migrate(slot, source, target)
+	m.Move("{stock:1}own")
+	m.Move("stock:1")
+	expect(t, source.Client(), "OK", "CLUSTER", "SETSLOT", slot, "STABLE")
+	expect(t, p.Client(), "OK", "SET", "stock:1", 5)
+	eventually(t, "the slot is trusted", func() bool { return s.hits(p, "stock:1") })
+	await(t, target.Client(), "[{stock:1}own]", "CLUSTER", "GETKEYSINSLOT", slot, 10)
+
+	out, err := exec.CommandContext(t.Context(), "redis-cli", "--cluster", "fix", source.Addr).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	expect(t, p.Client(), "5", "GET", "stock:1")
+	expect(t, p.Client(), "kept", "GET", "{stock:1}own")
+}

@@ -50,9 +50,10 @@ func NewEpoch() Epoch { return Epoch{token: rand.Text()} }
 
 // View is one look at a server.
 type View struct {
-	Identity string
-	Marker   *Marker        // nil if there is none
-	Slots    *cluster.Slots // those that are settled on a Cluster node; otherwise nil
+	Identity  string
+	Marker    *Marker        // nil if there is none
+	Slots     *cluster.Slots // those that are settled on a Cluster node; otherwise nil
+	Importing []int          // the slots on their way to it
 }
 
 // Claim is a mapping as other proxies need to know it.

@@ -43,6 +43,7 @@ func (c *Cache) observeNode(ctx context.Context) (View, error) {
 	view, err := c.identify(info)
 	if err == nil {
 		view.Slots, err = cluster.Settled(nodes.Val())
+		view.Importing = cluster.Importing(nodes.Val())
 	}
 	if err != nil {
 		return view, err
@@ -81,6 +82,26 @@ func (c *Cache) InSlot(ctx context.Context, slot int) (keys []string, all bool, 
 	defer cancel()
 	keys, err = c.client.ClusterGetKeysInSlot(ctx, slot, slotPage).Result()
 	return keys, len(keys) < slotPage, err
+}
+
+// DropImported deletes the guards and keys of entries whose slot this node is importing. It passes over
+// those of a slot that has been given up meanwhile.
+func (c *Cache) DropImported(ctx context.Context, entries []Entry) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	for chunk := range slices.Chunk(entries, maxEntries) {
+		pipe := c.client.Pipeline()
+		for _, entry := range chunk {
+			for _, name := range []string{Guard(entry.Key), entry.Key} {
+				pipe.Do(ctx, "asking")
+				pipe.Unlink(ctx, name)
+			}
+		}
+		if _, err := pipe.Exec(ctx); err != nil && !redirected(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 // chase deletes entries that have left this node, or may be leaving. A guard and its key can then be
