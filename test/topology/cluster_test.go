@@ -245,3 +245,17 @@ func TestValueCarriedBackFromAnAbandonedMigrationIsNotServed(t *testing.T) {
 	expect(t, p.Client(), "5", "GET", "stock:1")
 	expect(t, p.Client(), "kept", "GET", "{stock:1}own")
 }
+
+func TestSweepThatLacksARightDoesNotPassForDone(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0, "--enable-debug-command", "yes")
+	p := testenv.StartProxy(t, s.config())
+	node := s.owner("stock:1").Client()
+	expect(t, node, "OK", "ACL", "SETUSER", "proxy", "-pexpiretime")
+	expect(t, node, "OK", "SET", "stock:1", "stale")
+	expect(t, node, "OK", "DEBUG", "CHANGE-REPL-ID")
+	eventually(t, "the proxy notices", func() bool { return strings.Contains(p.Log(), "sweeping: ") })
+	expect(t, p.Client(), "100", "GET", "stock:1")
+	expect(t, node, "OK", "ACL", "SETUSER", "proxy", "+pexpiretime")
+	warm(t, p.Client(), s.cache, "stock:1", "100")
+}

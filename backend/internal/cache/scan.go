@@ -27,9 +27,11 @@ func (c *Cache) Page(ctx context.Context, db int, cursor string) (keys []string,
 	return page[:len(page)-1], page[len(page)-1], nil
 }
 
-// A key that has left this node is swept by the one that gains its slot.
+// A key that has left this node is swept by the one that gains its slot. PEXPIRETIME fails on such
+// a key. It is tried on the marker first, so that a missing right does not pass for that.
 var sweepScript = script(`
 if redis.pcall('hget', KEYS[1], 'epoch') ~= ARGV[1] then return {} end
+if onNode then redis.call('pexpiretime', KEYS[1]) end
 for i = 2, #KEYS, 2 do
 	use(ARGV[i / 2 + 1])
 	if not onNode then
