@@ -4,6 +4,7 @@ package topology
 
 import (
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -258,4 +259,43 @@ func TestSweepThatLacksARightDoesNotPassForDone(t *testing.T) {
 	expect(t, p.Client(), "100", "GET", "stock:1")
 	expect(t, node, "OK", "ACL", "SETUSER", "proxy", "+pexpiretime")
 	warm(t, p.Client(), s.cache, "stock:1", "100")
+}
+
+func TestGainingASlotTooLargeToListSweepsTheWholePrimary(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	p := testenv.StartProxy(t, s.config())
+	target := s.neighbour("stock:1")
+	witness := stockKey(s.keyOn(target))
+	warm(t, p.Client(), s.cache, witness, "100")
+	m := s.migrate("stock:1", target)
+	pipe := target.Client().Pipeline()
+	for i := range 10000 {
+		pipe.Do(t.Context(), "ASKING")
+		pipe.Set(t.Context(), "{stock:1}"+strconv.Itoa(i), i, 0)
+	}
+	_, err := pipe.Exec(t.Context())
+	require.NoError(t, err)
+	m.Finish()
+	await(t, target.Client(), "0", "EXISTS", witness)
+	warm(t, p.Client(), target.Client(), "stock:1", "100")
+	expect(t, p.Client(), "9999", "GET", "{stock:1}9999")
+}
+
+// Its last deletes may have reached only the former primary, after another proxy had filled the new one.
+func TestProxyThatSwitchesLateSweepsTheNewPrimaryAgain(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 1)
+	early, late := testenv.StartProxy(t, s.config()), testenv.StartProxy(t, s.config())
+	key, primary, replica := stockKey(s.keyOn(s.Primaries[0])), s.Primaries[0].Client(), s.Replicas[0].Client()
+	late.Freeze()
+	expect(t, replica, "OK", "CLUSTER", "FAILOVER", "TAKEOVER")
+	// The first replica to attach changes the primary's identity, which would cause a sweep by itself.
+	eventually(t, "the former primary follows", func() bool {
+		return strings.Contains(reply(t, primary, "INFO", "replication"), "master_link_status:up")
+	})
+	warm(t, early.Client(), replica, key, "100")
+	expect(t, replica, "OK", "SET", key, "stale")
+	late.Thaw()
+	await(t, early.Client(), "100", "GET", key)
 }
