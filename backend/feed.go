@@ -35,17 +35,18 @@ type feed struct {
 	poll, maxLag time.Duration
 	hurry        chan struct{}
 
-	checked    time.Time // only run uses these four
+	checked    time.Time // only run uses these five
 	checkedFor *catalog
 	following  bool // the change table exists
 	complete   bool // and so does every trigger
+	uncovered  []string
 
-	mu         sync.Mutex
-	caughtUp   time.Time // every change committed before then has been applied
-	idle       bool      // there was no change table then, so there is nothing to fall behind
-	failure    error
-	next       *pass
-	unrecorded []string // the patterns that the triggers do not cover
+	mu       sync.Mutex
+	caughtUp time.Time // every change committed before then has been applied
+	idle     bool      // there was no change table then, so there is nothing to fall behind
+	failure  error
+	next     *pass
+	recorded []string // the patterns that the triggers cover
 }
 
 // pass is one reading of the change table to its end.

@@ -22,7 +22,7 @@ type Stats struct {
 	DatabaseDown     bool
 	Trust            TrustState
 	ChangeLag        time.Duration // every outside write older than this has been applied
-	Unrecorded       []string      // the patterns of the mappings that no triggers cover
+	Recorded         []string      // the patterns of the mappings that triggers cover
 	AuditChecked     int64         // keys that the background audit has compared
 	AuditDifferences int64         // and those that it found to differ, and evicted
 }
@@ -36,7 +36,7 @@ func (b *Backend) Stats() Stats {
 	}
 	b.feed.mu.Lock()
 	defer b.feed.mu.Unlock()
-	if stats.Unrecorded = b.feed.unrecorded; !b.feed.caughtUp.IsZero() && !b.feed.idle {
+	if stats.Recorded = b.feed.recorded; !b.feed.caughtUp.IsZero() && !b.feed.idle {
 		stats.ChangeLag = time.Since(b.feed.caughtUp)
 	}
 	return stats

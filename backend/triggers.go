@@ -45,23 +45,25 @@ func (f *feed) checkTriggers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var uncovered []string
+	var covered, uncovered []string
 	for _, of := range c.bindings {
-		if !exists || !of.recorded(missing) {
+		if exists && of.recorded(missing) {
+			covered = append(covered, of.Pattern)
+		} else {
 			uncovered = append(uncovered, of.Pattern)
 		}
 	}
 	f.checked, f.checkedFor, f.following, f.complete = time.Now(), c, exists, exists && len(missing) == 0
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	switch {
-	case slices.Equal(uncovered, f.unrecorded):
+	case slices.Equal(uncovered, f.uncovered):
 	case uncovered == nil:
 		f.log.Info("following outside writes", "table", f.name)
 	default:
 		f.log.Info("outside writes show only after the ttl; run `lockstep triggers install`, and give views depends_on", "mappings", strings.Join(uncovered, " "))
 	}
-	f.unrecorded = uncovered
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.recorded, f.uncovered = covered, uncovered
 	return nil
 }
 

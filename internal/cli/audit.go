@@ -11,9 +11,6 @@ import (
 	"lockstep/internal/service"
 )
 
-// errDifferences makes the exit code 1 once the report has said why.
-var errDifferences = errors.New("the cache differs from the database")
-
 type auditFlags struct{ json, repair, adopt, dryRun bool }
 
 func auditCommand() *cobra.Command {
@@ -25,20 +22,13 @@ func auditCommand() *cobra.Command {
 		Example: "  lockstep audit --config lockstep.yaml\n  lockstep audit --repair\n  lockstep audit --import --dry-run",
 		Args:    cobra.NoArgs,
 	}
-	file := configFlag(cmd)
 	var flags auditFlags
 	cmd.Flags().BoolVar(&flags.json, "json", false, "report as JSON")
 	cmd.Flags().BoolVar(&flags.repair, "repair", false, "evict the keys that differ: the database wins")
 	cmd.Flags().BoolVar(&flags.adopt, "import", false, "write the keys that differ into their rows: Redis wins; no proxy may be serving")
 	cmd.Flags().BoolVar(&flags.dryRun, "dry-run", false, "list what --repair or --import would do, and change nothing")
 	cmd.MarkFlagsMutuallyExclusive("repair", "import")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := config.Load(*file)
-		if err != nil {
-			return err
-		}
-		return service.Locate(runAudit(cmd, c, flags), *file, c)
-	}
+	cmd.RunE = configFlags(cmd).run(func(c *config.Config, _ []string) error { return runAudit(cmd, c, flags) })
 	return cmd
 }
 
@@ -80,7 +70,7 @@ func runAudit(cmd *cobra.Command, c *config.Config, flags auditFlags) error {
 		err = reporter.Summary(summary)
 	}
 	if err == nil && summary.Unsettled > 0 {
-		return errDifferences
+		return errReported
 	}
 	return err
 }

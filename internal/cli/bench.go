@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"lockstep/internal/config"
 	"lockstep/internal/sizing"
 )
 
@@ -23,7 +22,7 @@ func benchCommand() *cobra.Command {
 		Example: "  lockstep bench --config lockstep.yaml\n  lockstep bench --reads 5000 --writes 2000 --skew 1.2 --duration 1m",
 		Args:    cobra.NoArgs,
 	}
-	file := configFlag(cmd)
+	from := configFlags(cmd)
 	var plan sizing.Plan
 	cmd.Flags().Float64Var(&plan.Reads, "reads", 50_000, "GETs a second")
 	cmd.Flags().Float64Var(&plan.Writes, "writes", 500, "SETs a second")
@@ -36,7 +35,7 @@ func benchCommand() *cobra.Command {
 		if err := checkPlan(plan); err != nil {
 			return err
 		}
-		c, err := config.Load(*file)
+		c, err := from.load()
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,12 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
+
+	"lockstep/internal/version"
 )
+
+// errReported makes the exit code 1 once the command has said why.
+var errReported = errors.New("reported")
 
 // Main runs the command line and returns the exit code.
 func Main(demoConfig []byte) int {
@@ -26,16 +31,19 @@ func Main(demoConfig []byte) int {
 	root := &cobra.Command{
 		Use:               "lockstep",
 		Short:             "A Redis-protocol proxy that keeps Redis consistent with your SQL tables",
+		Example:           "  lockstep demo\n  lockstep init --database 'postgres://shop:${DB_PASSWORD}@127.0.0.1/shop?sslmode=disable'\n  lockstep check\n  lockstep serve",
+		Version:           version.String(),
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 		PersistentPreRun:  func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
 	}
-	root.AddCommand(serveCommand(), demoCommand(demoConfig), triggersCommand(), auditCommand(), benchCommand())
+	cobra.EnableCommandSorting = false
+	root.AddCommand(demoCommand(demoConfig), initCommand(), checkCommand(), serveCommand(), triggersCommand(), warmCommand(), auditCommand(), benchCommand())
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 		return 0
-	case errors.Is(err, errDifferences):
+	case errors.Is(err, errReported):
 		return 1
 	}
 	fmt.Fprintln(os.Stderr, "lockstep:", err)
@@ -43,8 +51,4 @@ func Main(demoConfig []byte) int {
 		return 2
 	}
 	return 1
-}
-
-func configFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().StringP("config", "c", "config.yaml", "the configuration `FILE`")
 }

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -25,16 +23,18 @@ func demoCommand(builtIn []byte) *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	file := cmd.Flags().StringP("config", "c", "", "a configuration `FILE` to use instead of the built-in one")
-	listen := cmd.Flags().String("listen", "", "the `HOST:PORT` to listen on (default 127.0.0.1:6380)")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := config.Parse("config.yaml", builtIn, os.LookupEnv)
+	from := settingFlags(cmd, listenSetting, adminSetting)
+	load := func() (*config.Config, error) {
 		if *file != "" {
-			c, err = config.Load(*file)
+			return from.load()
 		}
+		return config.Parse("config.yaml", builtIn, os.LookupEnv, from.overrides()...)
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := load()
 		if err != nil {
 			return err
 		}
-		c.Listen = cmp.Or(*listen, c.Listen)
 		path, ok := strings.CutPrefix(c.Database.URL, "sqlite:")
 		if !ok {
 			return errors.New("the demo needs a database.url of the form sqlite:FILE; for any other, use `lockstep serve`")
@@ -47,14 +47,16 @@ func demoCommand(builtIn []byte) *cobra.Command {
 			err = backend.Execute(cmd.Context(), c.Database.URL, statements)
 		}
 		if err != nil {
-			return service.Locate(err, cmp.Or(*file, "config.yaml"), c)
+			return service.Locate(err, c)
 		}
-		err = service.Serve(cmd.Context(), c, service.Options{Log: slog.Default(), Started: func(p *service.Proxy) {
+		return service.Locate(serve(cmd.Context(), c, load, func(p *service.Proxy) {
 			_, port, _ := net.SplitHostPort(p.Addr.String())
-			fmt.Fprintf(cmd.OutOrStdout(), "The demo shop is on %s, with its rows in %s. Try:\n\n%s\nCtrl-C stops it; the rows stay.\n",
-				p.Addr, path, demo.Suggestions(port))
-		}})
-		return service.Locate(err, cmp.Or(*file, "config.yaml"), c)
+			fmt.Fprintf(cmd.OutOrStdout(), "The demo shop is on %s, with its rows in %s. Try:\n\n%s\n", p.Addr, path, demo.Suggestions(port))
+			if p.Admin != nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "Its status page is http://%s\n", p.Admin)
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "Ctrl-C stops it; the rows stay.")
+		}), c)
 	}
 	return cmd
 }

@@ -1,31 +1,50 @@
 package cli
 
 import (
+	"context"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"lockstep/internal/config"
+	"lockstep/internal/logs"
 	"lockstep/internal/service"
+	"lockstep/internal/version"
 )
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "serve",
-		Short:   "Run the proxy",
-		Example: "  lockstep serve --config /etc/lockstep.yaml",
+		Use:   "serve",
+		Short: "Run the proxy",
+		Long: "Run the proxy. SIGHUP reloads the mappings and certificates; SIGTERM finishes the requests under way and exits.\n" +
+			"A flag overrides its variable, and either overrides the file.",
+		Example: "  lockstep serve --config /etc/lockstep/config.yaml\n  lockstep serve --listen 0.0.0.0:6380 --cache redis://cache.internal:6379",
 		Args:    cobra.NoArgs,
 	}
-	file := configFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := config.Load(*file)
-		if err != nil {
-			return err
-		}
-		err = service.Serve(cmd.Context(), c, service.Options{Log: slog.Default(), Started: func(p *service.Proxy) {
-			slog.Info("listening", "address", p.Addr.String(), "mappings", len(c.Mappings))
-		}})
-		return service.Locate(err, *file, c)
-	}
+	from := configFlags(cmd, listenSetting, adminSetting)
+	cmd.RunE = from.run(func(c *config.Config, _ []string) error {
+		return serve(cmd.Context(), c, from.load, func(p *service.Proxy) {
+			about := []slog.Attr{slog.String("address", p.Addr.String()), slog.Int("mappings", len(c.Mappings)), slog.String("version", version.String())}
+			if p.Admin != nil {
+				about = append(about, slog.String("status", "http://"+p.Admin.String()))
+			}
+			slog.LogAttrs(cmd.Context(), slog.LevelInfo, "listening", about...)
+		})
+	})
 	return cmd
+}
+
+func serve(ctx context.Context, c *config.Config, reread func() (*config.Config, error), started func(*service.Proxy)) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	slog.SetDefault(logs.New(os.Stderr, c.Log))
+	err := service.Serve(ctx, c, service.Options{Log: slog.Default(), Started: started, Hangups: hangups, Reread: reread})
+	if err != nil && c.Log.JSON {
+		slog.Error("stopping", "reason", service.Locate(err, c))
+		return errReported
+	}
+	return err
 }

@@ -46,19 +46,14 @@ func removeSQL(ctx context.Context, b *backend.Backend) (string, error) { return
 // triggersAction runs the statements and says done. With nothing to say, it prints them instead.
 func triggersAction(use, short string, statements statementsOf, done string) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
-	file := configFlag(cmd)
 	var owner string
 	if done != "" {
 		cmd.Flags().StringVar(&owner, "as", "", "the database `URL` of a role that owns the tables, if the proxy's role does not")
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := config.Load(*file)
-		if err != nil {
-			return err
-		}
+	cmd.RunE = configFlags(cmd).run(func(c *config.Config, _ []string) error {
 		text, err := generate(cmd.Context(), c, statements)
 		if err != nil {
-			return service.Locate(err, *file, c)
+			return err
 		}
 		if done != "" {
 			if err := backend.Execute(cmd.Context(), cmp.Or(owner, c.Database.URL), text); err != nil {
@@ -68,7 +63,7 @@ func triggersAction(use, short string, statements statementsOf, done string) *co
 		}
 		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
 		return err
-	}
+	})
 	return cmd
 }
 

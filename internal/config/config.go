@@ -14,6 +14,7 @@ const Embedded = "embedded"
 // Config is a checked configuration, with every default filled in and every
 // relative path resolved against the file's directory.
 type Config struct {
+	File            string
 	Listen          string       // host:port
 	Admin           string       // host:port, or "" when off
 	AdminIsDefault  bool         // the file did not set Admin

@@ -10,21 +10,21 @@ import (
 )
 
 // Load reads the file at path, taking its variables from the environment.
-func Load(path string) (*Config, error) {
+func Load(path string, overrides ...Override) (*Config, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	return Parse(path, data, os.LookupEnv)
+	return Parse(path, data, os.LookupEnv, overrides...)
 }
 
 // Parse reads data, the contents of the file called name. A nil lookupEnv finds
 // no variable. The error lists every problem, one a line, as "name:line: ...".
-func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Config, error) {
+func Parse(name string, data []byte, lookupEnv func(string) (string, bool), overrides ...Override) (*Config, error) {
 	if lookupEnv == nil {
 		lookupEnv = func(string) (string, bool) { return "", false }
 	}
-	f := &file{name: name, lookupEnv: lookupEnv}
+	f := &file{name: name, lookupEnv: lookupEnv, overrides: overrides}
 	var c *Config
 	if root := f.parseYAML(data); root != nil {
 		c = readConfig(value{file: f, node: root, line: root.Line}.section())
@@ -32,6 +32,7 @@ func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Co
 	if len(f.problems) > 0 {
 		return nil, f.err()
 	}
+	c.File = name
 	return c, nil
 }
 
@@ -40,11 +41,14 @@ func Parse(name string, data []byte, lookupEnv func(string) (string, bool)) (*Co
 type file struct {
 	name      string
 	lookupEnv func(string) (string, bool)
+	overrides []Override
 	problems  []problem
 }
 
+const notInFile = -1
+
 type problem struct {
-	line    int
+	line    int // or notInFile
 	message string
 }
 
@@ -59,7 +63,9 @@ func (f *file) err() error {
 	slices.SortStableFunc(f.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
 	errs := make([]error, len(f.problems))
 	for i, p := range f.problems {
-		errs[i] = fmt.Errorf("%s:%d: %s", f.name, p.line, p.message)
+		if errs[i] = errors.New(p.message); p.line != notInFile {
+			errs[i] = fmt.Errorf("%s:%d: %s", f.name, p.line, p.message)
+		}
 	}
 	return errors.Join(errs...)
 }

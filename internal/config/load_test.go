@@ -1,6 +1,7 @@
 package config
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -34,7 +35,7 @@ func mustParse(t *testing.T, text string, e env) *Config {
 func TestDefaultsAreFilledIn(t *testing.T) {
 	shards := min(runtime.NumCPU(), 8)
 	assert.Equal(t, &Config{
-		Listen: "127.0.0.1:6380", Admin: "127.0.0.1:6381", AdminIsDefault: true, ShutdownTimeout: 5 * time.Second,
+		File: "c.yaml", Listen: "127.0.0.1:6380", Admin: "127.0.0.1:6381", AdminIsDefault: true, ShutdownTimeout: 5 * time.Second,
 		Cache:    Cache{Topology: Standalone, URL: Embedded, Timeout: 500 * time.Millisecond, CommandTimeout: 30 * time.Second},
 		Database: Database{URL: "sqlite:shop.db", Pool: 2*shards + 8},
 		Queue: Queue{
@@ -63,6 +64,7 @@ func TestEverySettingIsRead(t *testing.T) {
 	c, err := Load("testdata/full.yaml")
 	require.NoError(t, err)
 	assert.Equal(t, &Config{
+		File: "testdata/full.yaml", Pprof: true, Log: Log{JSON: true, Level: slog.LevelWarn},
 		Listen: "0.0.0.0:7000", ShutdownTimeout: 90 * time.Second,
 		TLS: &ListenerTLS{Cert: "testdata/server.crt", Key: "/etc/server.key", ClientCA: "clients.crt", ClientCertOptional: true},
 		Cache: Cache{

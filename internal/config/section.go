@@ -51,6 +51,9 @@ func (v value) section() section {
 }
 
 func (s section) get(key string) value {
+	if v, ok := s.file.overridden(qualify(s.name, key)); ok {
+		return v
+	}
 	if v, ok := s.entries[key]; ok {
 		return v
 	}
@@ -89,7 +92,7 @@ func (s section) collect(node *yaml.Node, visited map[*yaml.Node]bool) {
 			s.file.fail(line, fmt.Sprintf("%s is already set on line %d; keep one of the two", qualify(s.name, key), first))
 		default:
 			firstLines[key] = line
-			if !s.get(key).isSet() {
+			if _, merged := s.entries[key]; !merged {
 				s.entries[key] = value{file: s.file, name: qualify(s.name, key), node: content, line: line}
 			}
 		}

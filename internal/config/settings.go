@@ -39,16 +39,16 @@ func readConfig(root section) *Config {
 	}
 	admin := root.get("admin")
 	c.Admin, c.AdminIsDefault = readAdmin(admin, c.Listen), !admin.isSet()
-	if v := root.require("cache", "add it, with the url of your Redis under it"); v.isSet() {
-		c.Cache = readCache(v.section())
+	if s, ok := root.urlSection("cache", "add it, with the url of your Redis under it"); ok {
+		c.Cache = readCache(s)
 	}
 	for _, m := range c.Mappings {
 		if m.DB != 0 && c.Cache.Topology == Cluster {
 			root.get("mappings").file.fail(m.Line, "a Redis Cluster has only database 0; remove db from this mapping")
 		}
 	}
-	if v := root.require("database", "add it, with the url of your database under it"); v.isSet() {
-		c.Database = readDatabase(v.section(), c.Queue.Shards)
+	if s, ok := root.urlSection("database", "add it, with the url of your database under it"); ok {
+		c.Database = readDatabase(s, c.Queue.Shards)
 	}
 	return c
 }

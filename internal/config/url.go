@@ -48,12 +48,12 @@ func (v value) databaseURL() string {
 	case strings.HasPrefix(text, "sqlite:"):
 		path := strings.TrimPrefix(strings.TrimPrefix(text, "sqlite:"), "//")
 		if path != "" && path != ":memory:" {
-			return "sqlite:" + v.file.resolve(path)
+			return "sqlite:" + v.resolve(path)
 		}
 		v.fail("SQLite needs the file that holds your tables; write sqlite:PATH")
 	case strings.HasPrefix(text, "postgres://"), strings.HasPrefix(text, "postgresql://"):
 		if u := v.parseURL(text); u != nil {
-			return v.file.resolveCertificates(text, u.Query())
+			return v.resolveCertificates(text, u.Query())
 		}
 	default:
 		v.fail("this is not a URL of PostgreSQL or SQLite; write " + databaseURLForms)
@@ -62,13 +62,13 @@ func (v value) databaseURL() string {
 }
 
 // resolveCertificates resolves the relative paths in a PostgreSQL URL's query.
-func (f *file) resolveCertificates(text string, query url.Values) string {
+func (v value) resolveCertificates(text string, query url.Values) string {
 	if query.Has("sslinline") { // the parameters hold PEM text
 		return text
 	}
 	for _, name := range []string{"sslrootcert", "sslcert", "sslkey"} {
-		if path := query.Get(name); path != "system" && f.resolve(path) != path {
-			query.Set(name, f.resolve(path))
+		if path := query.Get(name); path != "system" && v.resolve(path) != path {
+			query.Set(name, v.resolve(path))
 			base, _, _ := strings.Cut(text, "?")
 			text = base + "?" + query.Encode()
 		}

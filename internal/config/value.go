@@ -17,10 +17,11 @@ import (
 // value is one setting. Its readers return the given default when it is absent,
 // and also when it is wrong, after noting the problem.
 type value struct {
-	file *file
-	name string     // such as "queue.depth"
-	node *yaml.Node // nil when absent
-	line int        // of its key; when absent, of its section
+	file   *file
+	name   string     // such as "queue.depth"
+	node   *yaml.Node // nil when absent
+	line   int        // of its key; when absent, of its section
+	origin string     // the flag or variable that gave it, if not the file
 }
 
 func (v value) isSet() bool { return v.node != nil }
@@ -28,6 +29,10 @@ func (v value) isSet() bool { return v.node != nil }
 func (v value) isEmpty() bool { return v.node == nil || v.node.ShortTag() == "!!null" }
 
 func (v value) fail(message string) {
+	if v.origin != "" {
+		v.file.fail(notInFile, v.origin+": "+message)
+		return
+	}
 	if v.name != "" {
 		message = v.name + ": " + message
 	}
@@ -78,13 +83,13 @@ func (v value) text() string {
 	return join(v.pieces())
 }
 
-func (v value) path() string { return v.file.resolve(v.text()) }
+func (v value) path() string { return v.resolve(v.text()) }
 
-func (f *file) resolve(path string) string {
-	if path == "" || filepath.IsAbs(path) {
+func (v value) resolve(path string) string {
+	if path == "" || v.origin != "" || filepath.IsAbs(path) {
 		return path
 	}
-	return filepath.Join(filepath.Dir(f.name), path)
+	return filepath.Join(filepath.Dir(v.file.name), path)
 }
 
 func (v value) oneOf(choices ...string) string {
@@ -175,6 +180,11 @@ func (v value) durationOrZero(fallback time.Duration) time.Duration {
 	}
 	return fallback
 }
+
+// FormatDuration spells a duration as a person would in the file: 1h, not 1h0m0s.
+func FormatDuration(d time.Duration) string { return zeroUnits.ReplaceAllString(d.String(), "$1$2") }
+
+var zeroUnits = regexp.MustCompile(`(h)0m0s$|(m)0s$`)
 
 // list returns the items of a list; example shows one in the message.
 func (v value) list(example string) []value {

@@ -38,7 +38,7 @@ type view struct {
 func New(o *redis.FailoverOptions, timeout time.Duration) *Group {
 	g := &Group{name: o.MasterName}
 	for _, address := range o.SentinelAddrs {
-		options := redis.Options{Addr: address, Username: o.SentinelUsername, Password: o.SentinelPassword, TLSConfig: o.TLSConfig, PoolSize: 2}
+		options := redis.Options{Addr: address, Username: o.SentinelUsername, Password: o.SentinelPassword, Dialer: o.Dialer, PoolSize: 2}
 		g.sentinels = append(g.sentinels, redisconn.New(options, timeout))
 	}
 	return g

@@ -10,48 +10,79 @@ import (
 
 	"lockstep/internal/cluster"
 	"lockstep/internal/config"
+	"lockstep/internal/embedded"
 	"lockstep/internal/sentinel"
 )
 
 // The parser's own message may quote the URL, and with it the password.
 var errCacheURL = errors.New("cache.url is not a valid Redis URL; check its options and escaping")
 
-func redisOptions(c config.Cache) (redis.Options, error) {
+type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// findRedis prepares the way to the cache of any topology.
+func (s *Stores) findRedis(c config.Cache) error {
+	secure, err := c.TLS.Load()
+	if err != nil {
+		return err
+	}
+	s.toRedis.Store(secure)
+	switch {
+	case c.Topology == config.Cluster:
+		return s.useCluster(c)
+	case c.Topology == config.Sentinel:
+		return s.useSentinel(c)
+	case c.URL == config.Embedded:
+		if s.embedded, err = embedded.Start(); err == nil {
+			s.Redis = s.embedded.Options()
+			s.Redis.Dialer = s.tracked(s.Redis.Dialer)
+		}
+		return err
+	}
 	options, err := redis.ParseURL(c.URL)
 	if err != nil {
-		return redis.Options{}, errCacheURL
+		return errCacheURL
 	}
-	options.TLSConfig, err = clientTLS(c, options.TLSConfig)
-	return *options, err
+	s.Redis = *options
+	s.Redis.Dialer = s.tracked(s.dialer(c, options.TLSConfig))
+	return nil
 }
 
-// clientTLS leaves an empty server name to the dialer, which takes the host that it dials.
-func clientTLS(c config.Cache, fromURL *tls.Config) (*tls.Config, error) {
-	if fromURL == nil {
-		return nil, nil
+// dialer uses the certificates of the moment. With no server name, TLS takes the host that is dialled.
+func (s *Stores) dialer(c config.Cache, fromURL *tls.Config) dialer {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		options := &redis.Options{DialTimeout: c.Timeout}
+		if fromURL != nil {
+			options.TLSConfig = s.toRedis.Load().Clone()
+			options.TLSConfig.InsecureSkipVerify = fromURL.InsecureSkipVerify && c.TLS == nil
+		}
+		return redis.NewDialer(options)(ctx, network, address)
 	}
-	if c.TLS != nil {
-		return c.TLS.Load()
-	}
-	fromURL.ServerName = ""
-	return fromURL, nil
 }
 
-// sentinelOptions leads every connection to the primary of the moment.
-func sentinelOptions(c config.Cache, track func(net.Conn) net.Conn) (redis.Options, *sentinel.Group, error) {
+// tracked lets the backend end any connection to a former Redis primary, whoever opened it.
+func (s *Stores) tracked(dial dialer) dialer {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return s.Track(conn), nil
+	}
+}
+
+// useSentinel leads every connection to the primary of the moment.
+func (s *Stores) useSentinel(c config.Cache) error {
 	failover, err := redis.ParseFailoverURL(c.URL)
 	if err != nil {
-		return redis.Options{}, nil, errCacheURL
+		return errCacheURL
 	}
-	if failover.TLSConfig, err = clientTLS(c, failover.TLSConfig); err != nil {
-		return redis.Options{}, nil, err
-	}
-	group := sentinel.New(failover, c.Timeout)
-	dial := redis.NewDialer(&redis.Options{TLSConfig: failover.TLSConfig, DialTimeout: c.Timeout})
-	return redis.Options{
+	failover.Dialer = s.dialer(c, failover.TLSConfig)
+	s.sentinels = sentinel.New(failover, c.Timeout)
+	dial := s.tracked(failover.Dialer)
+	s.Redis = redis.Options{
 		Addr: failover.MasterName, Username: failover.Username, Password: failover.Password, DB: failover.DB,
 		Dialer: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			address, err := group.Primary(ctx)
+			address, err := s.sentinels.Primary(ctx)
 			if err != nil {
 				return nil, err
 			}
@@ -59,24 +90,21 @@ func sentinelOptions(c config.Cache, track func(net.Conn) net.Conn) (redis.Optio
 			if err != nil {
 				return nil, err
 			}
-			conn = track(conn)
-			if now, _ := group.Primary(ctx); now != address { // It may have missed being cut.
+			if now, _ := s.sentinels.Primary(ctx); now != address { // It may have missed being cut.
 				return nil, errors.Join(errors.New("the primary changed while connecting"), conn.Close())
 			}
 			return conn, nil
 		},
-	}, group, nil
+	}
+	return nil
 }
 
-func clusterMap(c config.Cache) (*cluster.Map, error) {
+func (s *Stores) useCluster(c config.Cache) error {
 	parsed, err := redis.ParseClusterURL(c.URL)
 	if err != nil {
-		return nil, errCacheURL
+		return errCacheURL
 	}
-	secure, err := clientTLS(c, parsed.TLSConfig)
-	if err != nil {
-		return nil, err
-	}
-	dial := redis.NewDialer(&redis.Options{TLSConfig: secure, DialTimeout: c.Timeout})
-	return cluster.New(redis.Options{Username: parsed.Username, Password: parsed.Password, Dialer: dial}, parsed.Addrs, c.Timeout), nil
+	s.Cluster = cluster.New(redis.Options{Username: parsed.Username, Password: parsed.Password, Dialer: s.dialer(c, parsed.TLSConfig)}, parsed.Addrs, c.Timeout)
+	s.Redis = s.Cluster.Options("")
+	return nil
 }

@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
 
-	"lockstep/internal/admin"
 	"lockstep/internal/config"
 	"lockstep/proxy"
 	"lockstep/queue"
@@ -26,23 +27,27 @@ type Options struct {
 	Log     *slog.Logger
 	Started func(*Proxy) // called before the first client is taken
 	OnBatch func(queue.Batch)
+
+	Hangups <-chan os.Signal // each asks for a reload
+	Reread  func() (*config.Config, error)
 }
 
 // Proxy is the parts of a proxy that is running.
 type Proxy struct {
 	*Stores
-	Queue *queue.Queue
-	Addr  net.Addr
+	Queue  *queue.Queue
+	Server *proxy.Server
+	Addr   net.Addr
+	Admin  net.Addr // nil if there is none
 }
 
 // Serve runs a proxy until the context ends, or until the backend finds that it must not serve.
 func Serve(ctx context.Context, c *config.Config, o Options) error {
-	log := o.Log
-	options, err := proxyOptions(c, log)
+	certificates, err := loadCertificates(c.TLS)
 	if err != nil {
 		return err
 	}
-	stores, err := Open(c, log)
+	stores, err := Open(c, o.Log)
 	if err != nil {
 		return err
 	}
@@ -65,34 +70,23 @@ func Serve(ctx context.Context, c *config.Config, o Options) error {
 	backendCtx, stopBackend := context.WithCancel(context.WithoutCancel(ctx))
 	outcome := make(chan error, 1)
 	go func() {
-		err := stores.Run(backendCtx, log)
+		err := stores.Run(backendCtx, o.Log)
 		fail(err)
 		outcome <- err
 	}()
-	err = serveClients(ctx, c, stores, options, listener, o)
+	err = serveClients(ctx, c, o, &Proxy{Stores: stores, Addr: listener.Addr()}, listener, certificates)
 	stopBackend()
 	return errors.Join(err, <-outcome)
 }
 
-func serveClients(ctx context.Context, c *config.Config, stores *Stores, options proxy.Options, listener net.Listener, o Options) error {
-	serving, started := context.WithCancel(context.Background())
-	defer started()
-	stopAdmin, err := serveAdmin(c, options.Logger, func() error {
-		switch err := stores.Ready(); {
-		case ctx.Err() != nil:
-			return errors.New("shutting down")
-		case err == nil && serving.Err() == nil:
-			return errors.New("starting")
-		default:
-			return err
-		}
-	})
+func serveClients(ctx context.Context, c *config.Config, o Options, p *Proxy, listener net.Listener, certificates *certificates) error {
+	watch, err := startObserver(ctx, c, p.Stores, o.Log)
 	if err != nil {
 		return err
 	}
-	defer stopAdmin()
+	defer watch.stop()
 	select {
-	case <-stores.Attempted():
+	case <-p.Attempted():
 	case <-time.After(startupWait):
 	case <-ctx.Done():
 	}
@@ -100,52 +94,32 @@ func serveClients(ctx context.Context, c *config.Config, stores *Stores, options
 		return nil
 	}
 
-	options.Backend, options.Redis, options.Cluster = stores.Backend, stores.Redis, stores.Cluster
-	options.Queue = queue.New(stores.Backend, queue.Options{
-		Shards: c.Queue.Shards, Depth: c.Queue.Depth, Pool: c.Database.Pool, Logger: options.Logger, OnBatch: o.OnBatch,
+	p.Admin = watch.address
+	p.Queue = queue.New(p.Backend, queue.Options{
+		Shards: c.Queue.Shards, Depth: c.Queue.Depth, Pool: c.Database.Pool, Logger: o.Log,
 		ReadWait: c.Queue.ReadWait, ReadTimeout: c.Queue.ReadTimeout, WriteTimeout: c.Queue.WriteTimeout,
+		OnBatch: func(b queue.Batch) {
+			if watch.metrics.Batch(b); o.OnBatch != nil {
+				o.OnBatch(b)
+			}
+		},
 	})
-	defer options.Queue.Close()
-	server := proxy.New(ctx, options)
-	started()
-	o.Started(&Proxy{Stores: stores, Queue: options.Queue, Addr: listener.Addr()})
-	return server.Serve(ctx, listener)
-}
+	defer p.Queue.Close()
+	p.Server = proxy.New(ctx, proxy.Options{
+		Backend: p.Backend, Queue: p.Queue, Redis: p.Redis, Cluster: p.Cluster, TLS: certificates.listenerConfig(),
+		RedisTimeout: c.Cache.Timeout, CommandTimeout: c.Cache.CommandTimeout, ShutdownTimeout: c.ShutdownTimeout, Limits: proxy.Limits(c.Limits),
+		UnmappedScripts: c.Scripts.Unmapped, AllowMixedScripts: c.Scripts.AllowMixed, ScriptTimeout: c.Scripts.Timeout, ScriptMemory: c.Scripts.Memory,
+		NoScripts: c.Cache.URL == config.Embedded, Logger: o.Log, OnServed: watch.metrics.Served,
+	})
+	watch.proxy.Store(p)
+	o.Started(p)
 
-func proxyOptions(c *config.Config, log *slog.Logger) (options proxy.Options, err error) {
-	options = proxy.Options{
-		RedisTimeout: c.Cache.Timeout, CommandTimeout: c.Cache.CommandTimeout, ShutdownTimeout: c.ShutdownTimeout,
-		Limits: proxy.Limits(c.Limits), UnmappedScripts: c.Scripts.Unmapped, NoScripts: c.Cache.URL == config.Embedded, Logger: log,
-		AllowMixedScripts: c.Scripts.AllowMixed, ScriptTimeout: c.Scripts.Timeout, ScriptMemory: c.Scripts.Memory,
-	}
-	if c.TLS != nil {
-		options.TLS, err = c.TLS.Load()
-	}
-	return options, err
-}
-
-// serveAdmin does without the default address if that is taken, as by a second proxy on one machine.
-func serveAdmin(c *config.Config, log *slog.Logger, ready func() error) (stop func(), err error) {
-	if c.Admin == "" {
-		return func() {}, nil
-	}
-	listener, err := net.Listen("tcp", c.Admin)
-	if err != nil && c.AdminIsDefault {
-		log.Warn("running without the admin routes; set admin to a free address, or to off", "reason", err)
-		return func() {}, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; stop what is using it, or change admin", err)
-	}
-	server, stopped := admin.NewServer(ready), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		_ = server.Serve(listener)
-	}()
-	return func() {
-		_ = server.Close()
-		<-stopped
-	}, nil
+	var reloading sync.WaitGroup
+	defer reloading.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	reloading.Go(func() { (&reloader{o, c, p, certificates}).run(ctx, watch.metrics.Reloaded) })
+	return p.Server.Serve(ctx, listener)
 }
 
 // lockSQLite enforces one proxy to a file, since only that proxy knows which rows its writer holds.

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -26,37 +24,29 @@ type Stores struct {
 	Cluster   *cluster.Map // in Redis's place
 	embedded  *embedded.Cache
 	sentinels *sentinel.Group
+	toRedis   certificates
 }
 
 // Open prepares the stores without connecting.
 func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 	s := &Stores{}
-	var err error
-	switch {
-	case c.Cache.Topology == config.Cluster:
-		if s.Cluster, err = clusterMap(c.Cache); err == nil {
-			s.Redis = s.Cluster.Options("")
-		}
-	case c.Cache.Topology == config.Sentinel:
-		s.Redis, s.sentinels, err = sentinelOptions(c.Cache, func(conn net.Conn) net.Conn { return s.Track(conn) })
-	case c.Cache.URL != config.Embedded:
-		s.Redis, err = redisOptions(c.Cache)
-	default:
-		if s.embedded, err = embedded.Start(); err == nil {
-			s.Redis = s.embedded.Options()
-		}
-	}
+	err := s.findRedis(c.Cache)
 	if err != nil {
 		return nil, err
-	}
-	if s.sentinels == nil && s.Cluster == nil {
-		s.trackConnections(c.Cache.Timeout)
 	}
 	options := backend.Options{
 		Redis: s.Redis, Cluster: s.Cluster, RedisTimeout: c.Cache.Timeout, DatabaseURL: c.Database.URL, Pool: c.Database.Pool, Logger: log,
 		ChangeTable: c.Changes.Table, ChangePoll: c.Changes.Poll, MaxChangeLag: c.Changes.MaxLag, AuditInterval: c.AuditInterval,
-		Namespace: c.Namespace,
+		Namespace: c.Namespace, Mappings: mappingsOf(c),
 	}
+	if s.Backend, err = backend.New(options); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func mappingsOf(c *config.Config) (mappings []backend.Mapping) {
 	for _, m := range c.Mappings {
 		mapping := backend.Mapping{
 			Pattern: m.Key, DB: m.DB, Table: m.Table, Query: m.Query, Columns: m.Fields, Hash: m.Value == "",
@@ -68,28 +58,9 @@ func Open(c *config.Config, log *slog.Logger) (*Stores, error) {
 		for _, dependency := range m.DependsOn {
 			mapping.DependsOn = append(mapping.DependsOn, backend.Dependency(dependency))
 		}
-		options.Mappings = append(options.Mappings, mapping)
+		mappings = append(mappings, mapping)
 	}
-	if s.Backend, err = backend.New(options); err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-// trackConnections lets the backend end any connection to a former Redis primary, whoever opened it.
-func (s *Stores) trackConnections(timeout time.Duration) {
-	dial := s.Redis.Dialer
-	if dial == nil {
-		dial = redis.NewDialer(&redis.Options{TLSConfig: s.Redis.TLSConfig, DialTimeout: timeout})
-	}
-	s.Redis.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return s.Track(conn), nil
-	}
+	return mappings
 }
 
 // Run is the backend's Run, following any failovers.
@@ -121,18 +92,18 @@ func (s *Stores) Close() {
 }
 
 // Locate puts the file and line before each mapping that an error finds fault with.
-func Locate(err error, file string, c *config.Config) error {
+func Locate(err error, c *config.Config) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var located []error
 		for _, part := range joined.Unwrap() {
-			located = append(located, Locate(part, file, c))
+			located = append(located, Locate(part, c))
 		}
 		return errors.Join(located...)
 	}
 	if misfit := (*backend.MappingError)(nil); errors.As(err, &misfit) {
 		for _, m := range c.Mappings {
 			if m.Key == misfit.Pattern && m.DB == misfit.DB {
-				return fmt.Errorf("%s:%d: %w", file, m.Line, err)
+				return fmt.Errorf("%s:%d: %w", c.File, m.Line, err)
 			}
 		}
 	}

@@ -62,3 +62,5 @@ mappings:
 
 changes: {table: ops.changes, poll: 5ms, max_lag: 3s}
 audit: {interval: 0}
+pprof: true
+log: {format: json, level: warn}

@@ -1,0 +1,110 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"lockstep/backend"
+	"lockstep/internal/config"
+	"lockstep/internal/version"
+)
+
+const shownHotKeys = 10
+
+// status is what the page polls. It is the page's alone; programs have /metrics.
+type status struct {
+	Version     string             `json:"version"`
+	Time        int64              `json:"time"`
+	NotReady    string             `json:"notReady"`
+	CacheUp     bool               `json:"cacheUp"`
+	DatabaseUp  bool               `json:"databaseUp"`
+	Trust       backend.TrustState `json:"trust"`
+	ChangeLag   int64              `json:"changeLag"`
+	Checked     int64              `json:"checked"`
+	Differences int64              `json:"differences"`
+	Connections int64              `json:"connections"`
+	Counts      map[string]int64   `json:"counts"`
+	Errors      map[string]int64   `json:"errors"`
+	Bounds      []float64          `json:"bounds"`
+	Latencies   map[string][]int64 `json:"latencies"` // by kind: the cumulative count at each bound, and the total
+	Depths      []int              `json:"depths"`
+	DepthLimit  int                `json:"depthLimit"`
+	HotKeys     []hotKey           `json:"hotKeys"`
+	Mappings    []mapping          `json:"mappings"`
+}
+
+type hotKey struct {
+	Name     string `json:"name"`
+	DB       int    `json:"db"`
+	Requests int64  `json:"requests"`
+}
+
+// mapping leaves out a query's text, whose literals may be values.
+type mapping struct {
+	Pattern     string   `json:"pattern"`
+	DB          int      `json:"db"`
+	Table       string   `json:"table"`
+	Columns     []string `json:"columns"`
+	Hash        bool     `json:"hash"`
+	ReadThrough bool     `json:"readThrough"`
+	TTL         string   `json:"ttl"`
+	Recorded    bool     `json:"recorded"`
+}
+
+type statusHandler struct {
+	source   Source
+	registry prometheus.Gatherer
+}
+
+func (h statusHandler) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	state := h.source.State()
+	stores, served := state.Backend, state.Proxy
+	s := status{
+		Version: version.String(), Time: time.Now().UnixMilli(), CacheUp: !stores.CacheDown, DatabaseUp: !stores.DatabaseDown, Trust: stores.Trust,
+		ChangeLag: stores.ChangeLag.Milliseconds(), Checked: stores.AuditChecked, Differences: stores.AuditDifferences,
+		Connections: served.Connections, Errors: served.Errors, Depths: state.Queue.Depths, DepthLimit: state.QueueLimit,
+		Counts: map[string]int64{"commands": served.Commands, "hits": served.Hits, "misses": served.Misses, "writes": served.Writes},
+	}
+	if state.NotReady != nil {
+		s.NotReady = state.NotReady.Error()
+	}
+	hot := h.source.HotKeys()
+	for _, key := range hot[:min(len(hot), shownHotKeys)] {
+		quoted := strconv.Quote(key.Name) // It shows the bytes that are not text.
+		s.HotKeys = append(s.HotKeys, hotKey{strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`), key.DB, key.Requests})
+	}
+	for _, m := range state.Mappings {
+		s.Mappings = append(s.Mappings, mapping{
+			m.Pattern, m.DB, cmp.Or(m.Table, "a query"), m.Columns, m.Hash, m.ReadThrough, config.FormatDuration(m.TTL), slices.Contains(stores.Recorded, m.Pattern),
+		})
+	}
+	s.readLatencies(h.registry)
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	_ = json.NewEncoder(w).Encode(s)
+}
+
+func (s *status) readLatencies(registry prometheus.Gatherer) {
+	families, _ := registry.Gather() // With an error it still gives what it could gather.
+	s.Latencies = map[string][]int64{}
+	for _, family := range families {
+		if family.GetName() != "lockstep_request_duration_seconds" {
+			continue
+		}
+		for _, series := range family.GetMetric() {
+			var counts []int64
+			s.Bounds = nil
+			for _, bucket := range series.GetHistogram().GetBucket() {
+				s.Bounds, counts = append(s.Bounds, bucket.GetUpperBound()), append(counts, int64(bucket.GetCumulativeCount()))
+			}
+			s.Latencies[series.GetLabel()[0].GetValue()] = append(counts, int64(series.GetHistogram().GetSampleCount()))
+		}
+	}
+}
