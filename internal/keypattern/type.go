@@ -89,11 +89,13 @@ func canonicalInt(id []byte, limit uint64) ([]byte, bool) {
 	}
 	var n uint64
 	for _, c := range digits {
-		digit := uint64(c - '0')
-		if digit > 9 || n > (limit-digit)/10 {
+		if c-'0' > 9 || n > 1<<63/10 {
 			return nil, false
 		}
-		n = n*10 + digit
+		n = n*10 + uint64(c-'0')
+	}
+	if n > limit {
+		return nil, false
 	}
 	if len(id) == 1 || (id[0] != '+' && digits[0] != '0') {
 		return id, true

@@ -48,7 +48,10 @@ func Elements(frame []byte) [][]byte {
 
 // Cut splits the first frame off a run of frames.
 func Cut(frames []byte) (frame, rest []byte) {
-	end := 0
+	end := shortString(frames)
+	if end > 0 {
+		return frames[:end:end], frames[end:]
+	}
 	for open := 1; open > 0; open-- {
 		line := firstLine(frames[end:])
 		payload, children, _ := measure(line)
@@ -56,6 +59,21 @@ func Cut(frames []byte) (frame, rest []byte) {
 		open += children
 	}
 	return frames[:end:end], frames[end:]
+}
+
+// shortString measures a whole bulk string of under 10,000 bytes at the start of b, as most hits are. Otherwise it gives zero.
+func shortString(b []byte) int {
+	if len(b) < 6 || b[0] != '$' {
+		return 0
+	}
+	n, at := 0, 1
+	for ; at < 5 && b[at]-'0' <= 9; at++ {
+		n = 10*n + int(b[at]-'0')
+	}
+	if end := at + n + 4; at > 1 && end <= len(b) && string(b[at:at+2]) == "\r\n" && string(b[end-2:end]) == "\r\n" {
+		return end
+	}
+	return 0
 }
 
 func firstLine(frame []byte) []byte { return frame[:bytes.IndexByte(frame, '\n')+1] }

@@ -51,6 +51,12 @@ func (r *Reader) Enter() (int, error) {
 // Append adds the next frame to dst, unless that would make dst longer than limit.
 // With any error, dst comes back as it was.
 func (r *Reader) Append(dst []byte, limit int) ([]byte, error) {
+	buffered, _ := r.in.Peek(r.in.Buffered())
+	if size := shortString(buffered); size > 0 && len(dst)+size <= limit {
+		dst = append(dst, buffered[:size]...)
+		_, err := r.in.Discard(size)
+		return dst, err
+	}
 	start, keep := len(dst), true
 	for open := 1; open > 0; open-- {
 		line, err := r.line()

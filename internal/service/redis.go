@@ -11,6 +11,7 @@ import (
 	"lockstep/internal/cluster"
 	"lockstep/internal/config"
 	"lockstep/internal/embedded"
+	"lockstep/internal/rawsocket"
 	"lockstep/internal/sentinel"
 )
 
@@ -55,7 +56,11 @@ func (s *Stores) dialer(c config.Cache, fromURL *tls.Config) dialer {
 			options.TLSConfig = s.toRedis.Load().Clone()
 			options.TLSConfig.InsecureSkipVerify = fromURL.InsecureSkipVerify && c.TLS == nil
 		}
-		return redis.NewDialer(options)(ctx, network, address)
+		conn, err := redis.NewDialer(options)(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return rawsocket.Wrap(conn), nil
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 	"github.com/lib/pq/pqerror"
+
+	"lockstep/internal/rawsocket"
 )
 
 // The timeline comes from the WAL file name because pg_control_checkpoint lags a promotion.
@@ -110,7 +112,7 @@ func (d *deadlineDialer) Dial(network, address string) (net.Conn, error) {
 		return nil, err
 	}
 	d.socket = socket
-	return socket, socket.SetDeadline(d.by)
+	return rawsocket.Wrap(socket), socket.SetDeadline(d.by)
 }
 
 func (d *deadlineDialer) DialTimeout(network, address string, _ time.Duration) (net.Conn, error) {

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"lockstep/internal/rawsocket"
 )
 
 const (
@@ -117,7 +119,7 @@ func (l *Listener) admit(socket net.Conn) *Conn {
 		go c.refuse(errFull)
 	default:
 		if c.tls == nil {
-			c.out.direct.write(errorReply(errFull))
+			rawsocket.Offer(c.out.Conn, errorReply(errFull))
 		}
 		_ = socket.Close()
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"lockstep/internal/rawsocket"
 )
 
 var errStalled = errors.New("client stopped reading its replies")
@@ -21,7 +23,6 @@ type outbox struct {
 
 	mu       sync.Mutex
 	changed  sync.Cond // the backlog shrank, or err was set
-	direct   directWriter
 	backlog  backlog
 	exempted bool      // writes skip the wait
 	waiters  int       // writers waiting for the backlog to fall under limit
@@ -30,9 +31,8 @@ type outbox struct {
 }
 
 func newOutbox(socket net.Conn, limit int, stall time.Duration, failed func()) *outbox {
-	o := &outbox{Conn: socket, limit: limit, stall: stall, failed: failed}
+	o := &outbox{Conn: rawsocket.Wrap(socket), limit: limit, stall: stall, failed: failed}
 	o.changed.L = &o.mu
-	o.direct.attach(socket)
 	return o
 }
 
@@ -44,7 +44,7 @@ func (o *outbox) Write(p []byte) (int, error) {
 	}
 	if o.backlog.size > 0 {
 		o.backlog.push(p)
-	} else if n := o.direct.write(p); n < len(p) {
+	} else if n := rawsocket.Offer(o.Conn, p); n < len(p) {
 		o.backlog.push(p[n:])
 		go o.send()
 	}

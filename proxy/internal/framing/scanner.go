@@ -125,6 +125,10 @@ func (s *scanner) valueHeader(b []byte) error {
 
 // header reads the number after the type byte at pos, and moves past its line.
 func (s *scanner) header(b []byte, invalid, tooLong error) (n int64, whole bool, err error) {
+	if n, size := shortHeader(b[s.pos:]); size > 0 {
+		s.pos += size
+		return n, true, nil
+	}
 	cr := s.find(b, '\r')
 	if cr-s.pos > redisLineLength {
 		return 0, false, tooLong
@@ -138,6 +142,18 @@ func (s *scanner) header(b []byte, invalid, tooLong error) (n int64, whole bool,
 	}
 	s.pos = cr + 2
 	return n, true, nil
+}
+
+// shortHeader reads a header of one or two digits, as nearly all are. For any other, size is zero.
+func shortHeader(b []byte) (n int64, size int) {
+	switch {
+	case len(b) < 5 || b[1]-'1' > 8:
+	case b[2] == '\r' && b[3] == '\n':
+		return int64(b[1] - '0'), 4
+	case b[2]-'0' <= 9 && b[3] == '\r' && b[4] == '\n':
+		return int64(10*(b[1]-'0') + b[2] - '0'), 5
+	}
+	return 0, 0
 }
 
 // find returns the offset of the first c from pos on, or len(b).
