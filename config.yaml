@@ -33,7 +33,7 @@ database:
   # pool: 12                    # default: 2 * shards + 8
 
 # queue:
-#   shards: 2                   # default: one a core, up to 8
+#   shards: 2                   # default: one for two cores, up to 8
 #   depth: 4096                 # waiting jobs a shard
 #   read_wait: 200ms            # after this, a read goes straight to the database
 #   read_timeout: 2s

@@ -34,6 +34,7 @@ type table struct {
 	lock     int64
 	bindings []*binding
 	traits   traitsCache
+	soldOut  soldOut
 	retired  atomic.Bool // Remap has replaced it, so its keys are neither cached nor written
 }
 

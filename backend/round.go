@@ -21,15 +21,10 @@ type round struct {
 	edits    []*edit
 	results  map[*job]error
 	changers []*job
-	runs     bool // some row has several steps merged
-	combined bool // its one job had several commands in the statement that failed
-}
-
-// refusedStep is a counter value that the database has refused, and so would refuse again.
-type refusedStep struct {
-	row    *row
-	column int
-	value  string
+	doubtful bool   // its one changer is on a sold-out row
+	echoes   []*job // they share its verdict if that is a refusal
+	runs     bool   // some row has several steps merged
+	combined bool   // its one job had several commands in the statement that failed
 }
 
 // apply runs the pending jobs round by round. When a round fails, smaller ones find the job at
@@ -101,7 +96,9 @@ func (b *batch) attempt(width, run int) (*round, error) {
 	if candidates[0].solo {
 		return r, b.runSolo(r, candidates[0])
 	}
-	b.plan(r, width, run)
+	if b.plan(r, width, run); len(r.results) == 0 {
+		b.planDoubtful(r)
+	}
 	return r, b.write(r.edits)
 }
 
@@ -134,8 +131,7 @@ func (b *batch) plan(r *round, width, run int) {
 		free := !j.solo && len(r.changers) < width && (j.after == nil || j.after.ran || afterTaken) &&
 			!slices.ContainsFunc(j.rows, func(row *row) bool { return !row.loaded || waiting[row] })
 		switch {
-		case free && !slices.ContainsFunc(j.rows, func(row *row) bool { return changed[row] != nil }):
-			b.take(r, j, changed)
+		case free && !slices.ContainsFunc(j.rows, func(row *row) bool { return changed[row] != nil }) && b.take(r, j, changed):
 		case free && b.extend(r, j, changed[j.rows[0]], run):
 		default:
 			for _, row := range j.rows {
@@ -145,20 +141,24 @@ func (b *batch) plan(r *round, width, run int) {
 	}
 }
 
-func (b *batch) take(r *round, j *job, changed map[*row]*edit) {
+// take declines a step on a sold-out row, unless the round is for that.
+func (b *batch) take(r *round, j *job, changed map[*row]*edit) bool {
 	d := &draft{batch: b, job: j}
 	err := j.Apply(d)
 	if step, ok := b.rangedStep(j, d.edits); ok && err == nil {
-		err = b.refused[step]
+		if err = b.refused[step]; err == nil && !r.doubtful && step.row.table.soldOut.has(step.row) {
+			return false
+		}
 		d.edits[0].step, d.edits[0].steps = j.Step, 1
 	}
 	if r.results[j] = err; err != nil || len(d.edits) == 0 {
-		return
+		return true
 	}
 	r.changers, r.edits = append(r.changers, j), append(r.edits, d.edits...)
 	for _, e := range d.edits {
 		changed[e.row] = e
 	}
+	return true
 }
 
 // extend adds a counter step to the run on its row. The steps must have one sign: at stock 0,
@@ -213,6 +213,9 @@ func (b *batch) accept(r *round) {
 	for _, j := range r.changers {
 		j.wrote = true
 	}
+	if r.doubtful {
+		r.edits[0].row.table.soldOut.remove(r.edits[0].row)
+	}
 	if len(r.changers) > 0 {
 		b.tx.Keep()
 		b.refused = nil
@@ -231,11 +234,14 @@ func (b *batch) reject(r *round, verdict error) {
 	for other, err := range r.results {
 		other.Err, other.ran = err, true
 	}
-	j.Err, j.ran = verdict, true
+	for _, refused := range append(r.echoes, j) {
+		refused.Err, refused.ran = verdict, true
+	}
 	if len(r.edits) == 1 && r.edits[0].steps == 1 {
 		if b.refused == nil {
 			b.refused = map[refusedStep]error{}
 		}
+		r.edits[0].row.table.soldOut.add(r.edits[0].row)
 		column := slices.Index(r.edits[0].touched, true)
 		b.refused[refusedStep{r.edits[0].row, column, r.edits[0].values[column].String}] = verdict
 	}

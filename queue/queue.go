@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"lockstep/backend"
@@ -46,6 +47,7 @@ type Queue struct {
 	shards   []*shard
 	direct   *direct
 	counters counters
+	turns    atomic.Uint64
 
 	sideSlots  chan struct{} // bounds the transactions of side lanes
 	evictSlots chan struct{}

@@ -22,10 +22,10 @@ type shard struct {
 	wake   chan struct{}
 
 	mu         sync.Mutex
-	turns      uint64
 	updates    updates
 	refreshes  flights
 	refreshing bool
+	gathering  gathering
 	lanes      map[int64]*lane // by the row that they wait for
 	closed     bool
 }
@@ -38,10 +38,10 @@ func (s *shard) hasRoom() bool {
 func (s *shard) refresh(keys []backend.Key, deadline time.Time) *flight {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer signal(s.wake)
-	s.turns++
-	f := s.refreshes.join(keys, deadline, s.turns, s.hasRoom())
-	if f != nil && f.turn != s.turns {
+	defer s.announce()
+	turn := s.nextTurn()
+	f := s.refreshes.join(keys, deadline, turn, s.hasRoom())
+	if f != nil && f.turn != turn {
 		s.queue.counters.merged.Add(1)
 	}
 	return f
@@ -50,13 +50,12 @@ func (s *shard) refresh(keys []backend.Key, deadline time.Time) *flight {
 func (s *shard) add(u *update) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.turns++
-	switch u.turn = s.turns; {
+	switch u.turn = s.nextTurn(); {
 	case s.closed:
 		u.finish(errStopped)
 	case s.hasRoom():
 		s.updates.pushBack(u)
-		signal(s.wake)
+		s.announce()
 	default:
 		u.finish(errFull)
 	}
@@ -76,8 +75,9 @@ func (s *shard) withdraw(u *update) {
 func (s *shard) work() {
 	defer s.close()
 	for !s.queue.stopped() {
-		updated, refreshed := s.runUpdates(), s.runRefreshes()
-		if updated || refreshed {
+		began := time.Now()
+		if answered := s.runUpdates() + s.runRefreshes(); answered > 0 {
+			s.gather(answered, time.Since(began))
 			continue
 		}
 		select {
@@ -91,13 +91,13 @@ func (s *shard) margin() time.Duration {
 	return min(s.queue.options.WriteTimeout/10, 100*time.Millisecond)
 }
 
-func (s *shard) runUpdates() bool {
+func (s *shard) runUpdates() int {
 	s.mu.Lock()
 	report := Batch{Writes: true, Depth: s.depth()}
 	batch := s.updates.take(s.margin(), s.followLane)
 	s.mu.Unlock()
 	if len(batch) == 0 {
-		return false
+		return 0
 	}
 	for _, u := range batch {
 		report.Jobs += len(u.writes)
@@ -115,7 +115,7 @@ func (s *shard) runUpdates() bool {
 			s.requeue(&s.updates, u)
 		}
 	}
-	return true
+	return len(batch)
 }
 
 // requeue puts back an update that came out of a batch. Its caller may already have tried to withdraw it.
@@ -128,7 +128,7 @@ func (s *shard) requeue(line *updates, u *update) {
 }
 
 // runRefreshes runs the refreshes that no update is ahead of. One batch at a time may outlast refreshHold.
-func (s *shard) runRefreshes() bool {
+func (s *shard) runRefreshes() int {
 	s.mu.Lock()
 	var batch []*flight
 	depth := s.depth()
@@ -142,7 +142,7 @@ func (s *shard) runRefreshes() bool {
 	}
 	s.mu.Unlock()
 	if len(batch) == 0 {
-		return false
+		return 0
 	}
 	finished := make(chan struct{})
 	s.queue.workers.Go(func() {
@@ -159,7 +159,7 @@ func (s *shard) runRefreshes() bool {
 	case <-finished:
 	case <-time.After(refreshHold):
 	}
-	return true
+	return len(batch)
 }
 
 func (s *shard) close() {

@@ -33,7 +33,7 @@ func mustParse(t *testing.T, text string, e env) *Config {
 }
 
 func TestDefaultsAreFilledIn(t *testing.T) {
-	shards := min(runtime.NumCPU(), 8)
+	shards := min(max(runtime.NumCPU()/2, 1), 8)
 	assert.Equal(t, &Config{
 		File: "c.yaml", Listen: "127.0.0.1:6380", Admin: "127.0.0.1:6381", AdminIsDefault: true, ShutdownTimeout: 5 * time.Second,
 		Cache:    Cache{Topology: Standalone, URL: Embedded, Timeout: 500 * time.Millisecond, CommandTimeout: 30 * time.Second},

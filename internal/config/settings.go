@@ -158,7 +158,7 @@ func readDatabase(s section, shards int) Database {
 
 func readQueue(s section) Queue {
 	q := Queue{
-		Shards:       s.get("shards").integer(min(runtime.NumCPU(), 8), 1, mostShards),
+		Shards:       s.get("shards").integer(min(max(runtime.NumCPU()/2, 1), 8), 1, mostShards),
 		Depth:        s.get("depth").integer(4096, 1, mostDepth),
 		ReadWait:     s.get("read_wait").duration(200 * time.Millisecond),
 		WriteTimeout: s.get("write_timeout").duration(900 * time.Millisecond),

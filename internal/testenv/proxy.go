@@ -3,6 +3,7 @@ package testenv
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -100,6 +101,17 @@ func (p *Proxy) answers(path string) bool {
 	}
 	defer response.Body.Close()
 	return response.StatusCode == http.StatusOK
+}
+
+// Get returns the body of an admin route, whatever its status.
+func (p *Proxy) Get(path string) string {
+	p.t.Helper()
+	response, err := adminClient.Get("http://" + p.AdminAddr + path)
+	check(p.t, "get "+path, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	check(p.t, "read "+path, err)
+	return string(body)
 }
 
 func (p *Proxy) cleanUp() {

@@ -11,9 +11,11 @@ import (
 
 func TestColdGet(t *testing.T) {
 	rows := scaled(100_000)
-	lockstep, pgbench := startRig(t, products(1, rows), stockMapping).coldGets(rows)
+	r := startRig(t, products(1, rows), stockMapping)
+	lockstep, pgbench := r.coldGets(rows)
 	interleave(lockstep, pgbench)
 	reportRatio(fmt.Sprintf("Cold GETs over %d rows", rows), lockstep, pgbench, 1)
+	r.reportBatches("refresh")
 }
 
 func (r *rig) coldGets(rows int) (lockstep, pgbench *side) {

@@ -53,6 +53,7 @@ func TestHotRow(t *testing.T) {
 	reportRatio("DECR on a hot row", proxySelling, sqlSelling, 10)
 	reportRatio("DECR on a sold-out row", proxySoldOut, proxySelling, 1)
 	reportRatio("DECR on a sold-out row", proxySoldOut, sqlSoldOut, noTarget)
+	r.reportBatches("update")
 }
 
 // TestBesideAHotRow gives half of the clients to one row, and measures the other half's writes to other rows.

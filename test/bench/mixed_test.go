@@ -96,4 +96,5 @@ func TestMixed(t *testing.T) {
 	lockstep, aside := mix("Lockstep", r.throughProxy()), mix("cache-aside", r.cacheAside())
 	interleave(lockstep, aside)
 	reportRatio("99 reads to 1 write, Zipf keys", lockstep, aside, 1)
+	r.reportBatches("update")
 }

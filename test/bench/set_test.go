@@ -42,9 +42,11 @@ func (s *setter) stocks() map[int]int {
 
 func TestSpreadSet(t *testing.T) {
 	rows := scaled(100_000)
-	lockstep, pgbench := startRig(t, products(1, rows), stockMapping).spreadSets(rows)
+	r := startRig(t, products(1, rows), stockMapping)
+	lockstep, pgbench := r.spreadSets(rows)
 	interleave(lockstep, pgbench)
 	reportRatio(fmt.Sprintf("SET over %d rows", rows), lockstep, pgbench, 1.25)
+	r.reportBatches("update")
 }
 
 func (r *rig) spreadSets(rows int) (lockstep, pgbench *side) {

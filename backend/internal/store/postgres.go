@@ -47,10 +47,8 @@ func (p *postgres) Identity(ctx context.Context) (identity string, err error) {
 	return identity, err
 }
 
-// begin opens a transaction. Under a stricter isolation the snapshot would precede the probe;
-// only the idle timeout frees a frozen proxy's locks; arrayLiteral needs array_nulls; and ::text
-// depends on the rest.
-func begin(ctx context.Context, patient bool) string {
+// open starts a transaction. Under a stricter isolation the snapshot would precede the probe.
+func open(ctx context.Context, mode string, patient bool) string {
 	deadline, _ := ctx.Deadline()
 	left := time.Until(deadline)
 	// The server gives up just before the socket does, so that no statement outlives its connection.
@@ -58,11 +56,20 @@ func begin(ctx context.Context, patient bool) string {
 	if !patient {
 		statement = min(statement, quickStatement)
 	}
-	return fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED;
-SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %d;
-SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, MDY'; SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 1;
-SET LOCAL bytea_output = 'hex'; SET LOCAL array_nulls = on;
-`, statement.Milliseconds(), lockWait.Milliseconds(), (max(left, 0) + 200*time.Millisecond).Milliseconds())
+	return fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED%s; SET LOCAL statement_timeout = %d; SET LOCAL lock_timeout = %d;\n",
+		mode, statement.Milliseconds(), lockWait.Milliseconds())
+}
+
+// formats are the settings on which ::text depends, and arrayLiteral.
+const formats = `SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, MDY'; SET LOCAL IntervalStyle = 'postgres';
+SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = 'hex'; SET LOCAL array_nulls = on;
+`
+
+// begin opens a transaction that may span round trips. Only the idle timeout frees a frozen proxy's locks.
+func begin(ctx context.Context, patient bool) string {
+	deadline, _ := ctx.Deadline()
+	idle := max(time.Until(deadline), 0) + 200*time.Millisecond
+	return open(ctx, "", patient) + "SET LOCAL idle_in_transaction_session_timeout = " + strconv.FormatInt(idle.Milliseconds(), 10) + ";" + formats
 }
 
 func (p *postgres) Read(ctx context.Context, probe []int64, rows []*Row) (map[int64]bool, error) {
@@ -71,10 +78,14 @@ func (p *postgres) Read(ctx context.Context, probe []int64, rows []*Row) (map[in
 		held = map[int64]bool{}
 		sets := groupRows(rows)
 		var q strings.Builder
-		q.WriteString(begin(ctx, true) + "SET TRANSACTION READ ONLY;")
+		if slices.ContainsFunc(sets, (*rowSet).needsFormats) {
+			q.WriteString(begin(ctx, true) + "SET TRANSACTION READ ONLY;")
+		} else { // The settings would cost the server as much as ten more rows.
+			q.WriteString(open(ctx, " READ ONLY", true))
+		}
 		for chunk := range slices.Chunk(probe, MaxLocks) {
 			// Rolling back frees the locks at once, so a slow read holds up no writer.
-			fmt.Fprintf(&q, `SAVEPOINT probe; SELECT '%s', id::text FROM unnest(%s) id WHERE NOT pg_try_advisory_xact_lock_shared(id); ROLLBACK TO probe;`,
+			fmt.Fprintf(&q, `SAVEPOINT probe; SELECT '%s', id FROM unnest(%s) id WHERE NOT pg_try_advisory_xact_lock_shared(id); ROLLBACK TO probe;`,
 				lockTag, lockArray(chunk))
 		}
 		// One statement is one snapshot, and a new statement takes it after the probe.

@@ -69,6 +69,13 @@ func (sets rowSets) receive(result []sql.NullString) {
 	}
 }
 
+// needsFormats reports whether a setting could change what the set's rows read as.
+func (s *rowSet) needsFormats() bool {
+	return !s.view.Relation.IsTable || slices.ContainsFunc(s.view.Columns, func(c Column) bool { return !c.IsID && !c.Binary && !fixedFormats[c.Type] })
+}
+
+var fixedFormats = map[string]bool{`pg_catalog."numeric"`: true, "pg_catalog.bool": true, "pg_catalog.json": true, "pg_catalog.jsonb": true}
+
 // outputs lists what set n returns, padded to width columns for a union.
 func (s *rowSet) outputs(n, width int) string {
 	cells := each(slices.Concat(s.view.Keys, s.view.Columns), func(_ int, c Column) string {

@@ -15,6 +15,7 @@ type postgresTx struct {
 	missed    map[int64]bool
 	savepoint int
 	keep      bool
+	undo      bool // the next statement must roll back to the savepoint first
 	failure   error
 	committed bool
 }
@@ -27,6 +28,7 @@ func (tx *postgresTx) run(statements string, receive func([]sql.NullString)) err
 	if tx.failure != nil {
 		return tx.failure
 	}
+	statements = tx.afterUndo(statements)
 	if tx.keep {
 		statements = fmt.Sprintf("RELEASE s%d; SAVEPOINT s%d;", tx.savepoint, tx.savepoint+1) + statements
 		tx.savepoint, tx.keep = tx.savepoint+1, false
@@ -39,8 +41,21 @@ func (tx *postgresTx) Undo() error {
 	if tx.keep || tx.failure != nil && !answered(tx.failure) {
 		return tx.failure
 	}
-	tx.failure = tx.exec(fmt.Sprintf("ROLLBACK TO s%d", tx.savepoint))
+	if errors.As(tx.failure, new(Refusal)) { // The savepoint surely stands, so this needs no round trip of its own.
+		tx.undo, tx.failure = true, nil
+		return nil
+	}
+	tx.undo = true
+	tx.failure = tx.exec(tx.afterUndo(""))
 	return tx.failure
+}
+
+func (tx *postgresTx) afterUndo(statements string) string {
+	if !tx.undo {
+		return statements
+	}
+	tx.undo = false
+	return fmt.Sprintf("ROLLBACK TO s%d;", tx.savepoint) + statements
 }
 
 func (tx *postgresTx) rowLock() string {
@@ -101,7 +116,7 @@ func (tx *postgresTx) Commit(by time.Time) error {
 		// The server would answer this COMMIT with a rollback and no error.
 		return tx.failure
 	}
-	tx.failure = errors.Join(tx.socket.SetDeadline(by), tx.exec("COMMIT"))
+	tx.failure = errors.Join(tx.socket.SetDeadline(by), tx.exec(tx.afterUndo("COMMIT")))
 	tx.committed = tx.failure == nil
 	return tx.failure
 }
