@@ -4,10 +4,13 @@ GOLANGCI_LINT_VERSION := 2.15.0
 # bin/ may hold the linter, and Debian puts nutcracker, nginx and pgbouncer in /usr/sbin.
 export PATH := $(CURDIR)/bin:$(PATH):/usr/sbin
 
-.PHONY: build run test test-clients test-topology soak bench fuzz model lint
+.PHONY: build dist run test test-clients test-topology test-release soak bench fuzz model lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/lockstep .
+
+dist:
+	@.ci/dist dist
 
 # The demo needs nothing but Go.
 run:
@@ -27,6 +30,11 @@ test-clients:
 test-topology:
 	@.ci/install redis postgres nginx pgbouncer
 	go test -tags topology -count=1 -parallel 8 -v ./test/topology/
+
+# The archive, the status page in Chromium, and the alert rules. For pictures: RELEASEFLAGS='-screenshots /tmp -watch 1m'
+test-release:
+	@.ci/install redis postgres git chromium promtool
+	go test -tags release -count=1 -timeout 30m ./test/release/ $(RELEASEFLAGS)
 
 soak:
 	@.ci/install redis postgres
@@ -58,5 +66,5 @@ lint:
 	@.ci/install golangci-lint@$(GOLANGCI_LINT_VERSION)
 	@files=$$(gofmt -l .) || exit; [ -z "$$files" ] || { echo "Run gofmt -w on:"; echo "$$files"; exit 1; }
 	go vet ./...
-	go vet -tags bench,clients,soak,topology ./...
+	go vet -tags bench,clients,release,soak,topology ./...
 	env golangci-lint run ./...

@@ -26,13 +26,12 @@ type gathering struct {
 // gather gives the clients that a batch has just answered a moment to come back. Without it they split
 // into two groups that take turns, and each group pays for a batch's round trips and commit.
 func (s *shard) gather(answered int, took time.Duration) {
-	expected := s.expect(answered)
-	if expected <= 0 {
+	if !s.expect(answered) {
 		return
 	}
 	timer := time.NewTimer(min(took, longestGather))
 	defer timer.Stop()
-	for late := false; !s.gathered(late, expected); {
+	for late := false; !s.gathered(late); {
 		select {
 		case <-s.wake:
 		case <-timer.C:
@@ -41,8 +40,8 @@ func (s *shard) gather(answered int, took time.Duration) {
 	}
 }
 
-// expect returns how many more jobs to wait for: this shard's recent share of those that it has answered.
-func (s *shard) expect(answered int) int {
+// expect reports whether to wait. Of the clients answered, it expects this shard's recent share.
+func (s *shard) expect(answered int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g, turn, depth := &s.gathering, s.queue.turns.Load(), s.depth()
@@ -52,13 +51,13 @@ func (s *shard) expect(answered int) int {
 	}
 	g.arrived, g.turn, g.rest = 0, turn, max(g.rest-1, 0)
 	if expected = min(expected, min(backend.BatchKeys, s.queue.options.Depth)/2-depth); expected <= 0 || g.rest > 0 || depth+expected < crowd {
-		return 0
+		return false
 	}
 	g.wanted = depth + expected
-	return expected
+	return true
 }
 
-func (s *shard) gathered(late bool, expected int) bool {
+func (s *shard) gathered(late bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := &s.gathering
@@ -66,9 +65,10 @@ func (s *shard) gathered(late bool, expected int) bool {
 	if missing > 0 && !late {
 		return false
 	}
-	if g.wanted = 0; missing > expected/4 { // These clients do not wait for one reply to send the next request.
+	if missing > g.wanted/4 { // These clients do not wait for one reply to send the next request.
 		g.rest = gatherRest
 	}
+	g.wanted = 0
 	return true
 }
 

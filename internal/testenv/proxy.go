@@ -177,6 +177,18 @@ func (p *Proxy) Thaw() { p.proc.Load().thaw() }
 // Signal sends sig and does not wait for its effect.
 func (p *Proxy) Signal(sig syscall.Signal) { p.proc.Load().signal(sig) }
 
+var reloadOutcome = regexp.MustCompile(`reloaded|the reload changed nothing.*\n`)
+
+// Reload replaces the configuration, sends SIGHUP, and returns what the proxy logs until it has answered that.
+func (p *Proxy) Reload(configYAML string) string {
+	p.t.Helper()
+	check(p.t, "write the configuration", p.writeConfig(configYAML))
+	before := len(p.Log())
+	p.Signal(syscall.SIGHUP)
+	check(p.t, "wait for the reload", p.proc.Load().await(func() bool { return reloadOutcome.MatchString(p.Log()[before:]) }))
+	return p.Log()[before:]
+}
+
 // Terminate sends SIGTERM and waits for the proxy to exit.
 func (p *Proxy) Terminate() (exitCode int) {
 	p.t.Helper()

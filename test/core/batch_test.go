@@ -240,3 +240,22 @@ func TestRejectionDoesNotLetAPipelineOvertakeItself(t *testing.T) {
 	require.Equal(t, []string{"100", rejected, "OK"}, f.run(jobs...))
 	require.Equal(t, 1, runs, "the first job was undecided when the second was decided")
 }
+
+func TestSoldOutRowCostsOneStatementAndSellsOnceRestocked(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products+"UPDATE products SET stock = 0 WHERE id = 1")
+	relay := testenv.StartRelay(t, s.postgres.Addr)
+	s.url = s.postgres.URLVia(relay.Addr)
+	f := s.fence("products")
+	decr := func() *job { return f.add(-1, "products:1") }
+	require.Equal(t, []string{rejected}, f.run(decr()))
+
+	relay.Watch(updateSQL)
+	require.Equal(t, []string{rejected, "99", rejected, "98", rejected}, f.run(decr(), f.add(-1, "products:2"), decr(), f.add(-1, "products:2"), decr()))
+	require.Equal(t, 2, relay.Count(updateSQL), "one for each row")
+	require.Equal(t, "98", s.scalar("SELECT stock FROM products WHERE id = 2"))
+
+	require.Equal(t, []string{rejected, "1", "0", rejected}, f.run(decr(), f.add(1, "products:1"), decr(), decr()))
+	s.exec("UPDATE products SET stock = 2 WHERE id = 1")
+	require.Equal(t, []string{"1", "0", rejected}, f.run(decr(), decr(), decr()))
+}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"lockstep/internal/testenv"
@@ -72,4 +73,38 @@ func eventually(t *testing.T, what string, done func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// do runs a command, and gives its reply or its error as text.
+func do(t *testing.T, client *redis.Client, command string) string {
+	var args []any
+	for word := range strings.FieldsSeq(command) {
+		args = append(args, word)
+	}
+	reply, err := client.Do(t.Context(), args...).Result()
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprint(reply)
+}
+
+// warmed returns once a GET through the proxy has left the key in Redis.
+func (s *shop) warmed(p *testenv.Proxy, key string) {
+	s.t.Helper()
+	eventually(s.t, key+" is cached", func() bool {
+		value := do(s.t, p.Client(), "GET "+key)
+		return do(s.t, s.redis.Client(), "GET "+key) == value
+	})
+}
+
+func awaitLog(t *testing.T, p *testenv.Proxy, text string) {
+	t.Helper()
+	eventually(t, "the log says "+text, func() bool { return strings.Contains(p.Log(), text) })
+}
+
+// role returns the URL of a new role with the given grants, in which %[1]s is its name.
+func (s *shop) role(grants string) string {
+	name := "role_" + s.db.Name
+	s.db.DB.MustExec(fmt.Sprintf("CREATE ROLE %[1]s LOGIN;"+grants, name))
+	return strings.Replace(s.db.URL(), "//postgres", "//"+name, 1)
 }

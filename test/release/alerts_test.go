@@ -1,0 +1,37 @@
+//go:build release
+
+package release
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/testenv"
+)
+
+func TestAlertsFireWhenTheyShould(t *testing.T) {
+	output(t, command(t, ".", "promtool", "check", "rules", "../../deploy/alerts.yml"))
+	output(t, command(t, ".", "promtool", "test", "rules", "testdata/alerts_test.yml"))
+}
+
+func TestAlertsAndDocsNameTheRealMetrics(t *testing.T) {
+	metrics := testenv.StartProxy(t, "cache: {url: embedded}\ndatabase: {url: '"+testenv.NewDatabase(t, products).URL()+"'}").Get("/metrics")
+	lint := command(t, ".", "promtool", "check", "metrics")
+	lint.Stdin = strings.NewReader(metrics)
+	output(t, lint)
+
+	rules, err := os.ReadFile("../../deploy/alerts.yml")
+	require.NoError(t, err)
+	for _, name := range regexp.MustCompile(`lockstep_\w+`).FindAllString(string(rules), -1) {
+		require.Contains(t, metrics, "# TYPE "+name+" ")
+	}
+	docs, err := os.ReadFile("../../docs/operating.md")
+	require.NoError(t, err)
+	for _, match := range regexp.MustCompile(`# TYPE lockstep_(\w+)`).FindAllStringSubmatch(metrics, -1) {
+		require.Regexp(t, "`"+match[1]+"[`{]", string(docs))
+	}
+}
