@@ -116,7 +116,7 @@ type direct struct {
 
 // join keeps room for the reads that the shards have admitted, whatever has overflowed from them.
 func (d *direct) join(keys []backend.Key, deadline time.Time, admitted bool) *flight {
-	limit := d.queue.options.Depth * max(d.queue.options.Shards, directReaders)
+	limit := d.queue.options.Depth * (d.queue.options.Shards + directReaders)
 	if admitted {
 		limit *= 2
 	}

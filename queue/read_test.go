@@ -86,14 +86,14 @@ func TestOverflowLeavesRoomForAdmittedReads(t *testing.T) {
 		first := w.expect("query 2")
 		w.get(3)
 		second := w.expect("query 3")
-		overflow, more := w.get(4), w.get(5)
-		w.outcomes("UNAVAILABLE", w.get(6))
+		overflow := []client{w.get(4), w.get(5), w.get(6)}
+		w.outcomes("UNAVAILABLE", w.get(7))
 		time.Sleep(readWait)
 		w.idle()
 
 		first.answer("")
-		w.expect("query 4 5 1").answer("direct")
-		w.outcomes("direct", overflow, more, admitted)
+		w.expect("query 4 5 6 1").answer("direct")
+		w.outcomes("direct", append(overflow, admitted)...)
 		second.answer("")
 		backlog.settle()
 		w.expect("refresh 1").answer("")

@@ -38,7 +38,7 @@ func TestSlowDatabase(t *testing.T) {
 		case reply == bulk(id):
 			kinds[id] = "the row's value"
 		case kindOf(reply) == "-UNAVAILABLE":
-			kinds[id] = "UNAVAILABLE"
+			kinds[id] = reply[1:]
 		default:
 			return fmt.Errorf("GET %s: got %q", stockKey(id), reply)
 		}
