@@ -14,7 +14,7 @@ func (b *Backend) sawRedis(p *primary, identity string) {
 	defer b.mu.Unlock()
 	if p.identity != identity {
 		p.identity = identity
-		b.changed(p, errors.New("Redis was restarted, replaced or demoted"))
+		b.changed(p, errors.New("the Redis server was restarted, replaced or demoted"))
 	}
 	if b.cluster == nil { // A demoted Cluster node redirects by itself.
 		process, _, _ := strings.Cut(identity, "/")

@@ -3,6 +3,7 @@ package proxy
 import (
 	"bytes"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/redcon"
@@ -36,6 +37,11 @@ func (r request) sub() string {
 func word(arg []byte) string {
 	arg, _, _ = bytes.Cut(arg[:min(len(arg), 128)], []byte{0})
 	return strings.ToLower(string(arg))
+}
+
+func parseInt(arg []byte) (int, bool) {
+	n, err := strconv.Atoi(string(arg))
+	return n, err == nil && strconv.Itoa(n) == string(arg)
 }
 
 // answersOffline lists the commands that a client needs to get as far as a mapped read.

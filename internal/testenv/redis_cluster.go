@@ -129,6 +129,7 @@ func (m *Migration) Finish() {
 	// A node that has not heard of this move could undo it with the next.
 	for _, node := range m.cluster.Primaries {
 		m.cluster.await(func() bool {
+			//nolint:staticcheck // It is what the proxy asks.
 			return slices.ContainsFunc(node.client.ClusterSlots(context.Background()).Val(), func(r redis.ClusterSlot) bool {
 				return r.Start <= m.slot && m.slot <= r.End && r.Nodes[0].Addr == m.to.Addr
 			})

@@ -87,7 +87,7 @@ func (c *Cache) newCall(marker string, args ...any) *call {
 
 // add puts the entry's database number first among its arguments.
 func (c *call) add(entry Entry, args ...any) {
-	c.keys = append(c.keys, entry.Key, Guard(entry.Key))
+	c.keys = append(c.keys, entry.Key, guardOf(entry.Key))
 	c.args = append(append(c.args, entry.DB), args...)
 }
 

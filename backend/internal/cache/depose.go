@@ -11,8 +11,8 @@ import (
 // deposedFor outlasts Sentinel's demotion of a former primary, and yet ends a mistake by itself.
 const deposedFor = time.Minute
 
-// ErrDeposed means that another proxy has seen this primary replaced.
-var ErrDeposed = errors.New("the server has been replaced as the primary")
+// errDeposed means that another proxy has seen this primary replaced.
+var errDeposed = errors.New("the server has been replaced as the primary")
 
 var deposeScript = script(`
 redis.call('del', KEYS[1])
@@ -38,7 +38,7 @@ func (c *Cache) Depose(ctx context.Context, term int64) error {
 		}
 		doc, _ := json.Marshal(marker) // It always encodes.
 		_, err = c.run(ctx, deposeScript, c.newCall(c.markerKey, rand.Text(), doc, deposedFor.Milliseconds()))
-	} else if errors.Is(err, ErrDeposed) { // Its deposer may not have ended the connections yet.
+	} else if errors.Is(err, errDeposed) { // Its deposer may not have ended the connections yet.
 		err = nil
 	}
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 
 const guardPrefix = Prefix + "g:{"
 
-// Guard names the side key of a key. The tag puts both in one Cluster slot, whatever braces the key has.
-func Guard(key string) string { return guardPrefix + cluster.Tag(cluster.Slot(key)) + "}:" + key }
+// guardOf names the side key of a key. The tag puts both in one Cluster slot, whatever braces the key has.
+func guardOf(key string) string { return guardPrefix + cluster.Tag(cluster.Slot(key)) + "}:" + key }
 
 // Guarded returns the key that a guard belongs to.
 func Guarded(name string) (key string, ok bool) {

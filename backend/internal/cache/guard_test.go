@@ -18,7 +18,7 @@ func TestGuardNamesAreFixed(t *testing.T) {
 		"{user}:42": "lockstep:g:{8kq}:{user}:42",
 		"a{}b}:c":   "lockstep:g:{4sh}:a{}b}:c",
 	} {
-		assert.Equal(t, want, Guard(key))
+		assert.Equal(t, want, guardOf(key))
 		back, ok := Guarded(want)
 		assert.True(t, ok)
 		assert.Equal(t, key, back)
@@ -37,12 +37,12 @@ func TestGuardIsInItsKeysSlot(t *testing.T) {
 		keys = append(keys, string(key))
 	}
 	for _, key := range keys {
-		for _, name := range []string{key, Guard(key)} {
+		for _, name := range []string{key, guardOf(key)} {
 			want, err := node.ClusterKeySlot(t.Context(), name).Result()
 			require.NoError(t, err)
 			require.EqualValues(t, want, cluster.Slot(key), "%q", name)
 		}
-		back, _ := Guarded(Guard(key))
+		back, _ := Guarded(guardOf(key))
 		require.Equal(t, key, back)
 	}
 }

@@ -93,7 +93,7 @@ func (c *Cache) Observe(ctx context.Context) (View, error) {
 	view, err := c.identify(info)
 	view.Marker = decodeMarker(c.markerKey, fields.Val())
 	if err == nil && view.Marker != nil && view.Marker.Deposed > term && view.Marker.Redis == view.Identity {
-		err = ErrDeposed
+		err = errDeposed
 	}
 	return view, err
 }

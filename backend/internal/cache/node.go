@@ -92,7 +92,7 @@ func (c *Cache) DropImported(ctx context.Context, entries []Entry) error {
 	for chunk := range slices.Chunk(entries, maxEntries) {
 		pipe := c.client.Pipeline()
 		for _, entry := range chunk {
-			for _, name := range []string{Guard(entry.Key), entry.Key} {
+			for _, name := range []string{guardOf(entry.Key), entry.Key} {
 				pipe.Do(ctx, "asking")
 				pipe.Unlink(ctx, name)
 			}
@@ -110,7 +110,7 @@ func (c *Cache) chase(ctx context.Context, entries []Entry) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	c.cluster.Hurry()
-	for _, name := range []func(string) string{Guard, func(key string) string { return key }} {
+	for _, name := range []func(string) string{guardOf, func(key string) string { return key }} {
 		for chunk := range slices.Chunk(entries, maxEntries) {
 			pipe := c.cluster.Client.Pipeline()
 			for _, entry := range chunk {

@@ -30,8 +30,8 @@ type target struct {
 	stem    string // the literal text that code must hold to build a key
 }
 
-// NewInspector takes mappings whose patterns are valid.
-func NewInspector(mappings []backend.Mapping) *Inspector {
+// newInspector takes mappings whose patterns are valid.
+func newInspector(mappings []backend.Mapping) *Inspector {
 	inspector := &Inspector{}
 	for i := range mappings {
 		pattern, err := keypattern.Parse(mappings[i].Pattern)

@@ -10,7 +10,7 @@ import (
 	"lockstep/backend"
 )
 
-var inspector = NewInspector([]backend.Mapping{
+var inspector = newInspector([]backend.Mapping{
 	{Pattern: "stock:{id}"}, {Pattern: ":1:price:{id}"}, {Pattern: "seat:{show}:{row}", DB: 1}, {Pattern: "{id}:name", DB: 2},
 })
 

@@ -58,7 +58,7 @@ type Script struct {
 
 // NewRegistry returns a Registry that asks through the proxy's own client.
 func NewRegistry(client redis.UniversalClient, mappings []backend.Mapping) *Registry {
-	r := &Registry{Inspector: NewInspector(mappings), client: client}
+	r := &Registry{Inspector: newInspector(mappings), client: client}
 	// It fails only on a size below one.
 	r.scripts, _ = lru.NewWithEvict(rememberedScripts, func(_ string, s *Script) { r.bytes.Add(-int64(len(s.source))) })
 	return r
