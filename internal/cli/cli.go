@@ -8,6 +8,9 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -46,9 +49,22 @@ func Main(demoConfig []byte) int {
 	case errors.Is(err, errReported):
 		return 1
 	}
-	fmt.Fprintln(os.Stderr, "lockstep:", err)
+	fmt.Fprintln(os.Stderr, "lockstep:", withoutPasswords(err.Error(), os.Args[1:]))
 	if cmd.Name() == "audit" {
 		return 2
 	}
 	return 1
+}
+
+var password = regexp.MustCompile(`(://[^:/]*:).+(@)|(password=)[^&]+`)
+
+// withoutPasswords masks the arguments' passwords in a message. One about a misplaced URL quotes it whole.
+func withoutPasswords(message string, args []string) string {
+	for _, arg := range args {
+		for _, secret := range password.FindAllString(arg, -1) {
+			masked, quoted := password.ReplaceAllString(secret, "$1$3***$2"), strconv.Quote(secret)
+			message = strings.NewReplacer(secret, masked, quoted[1:len(quoted)-1], masked).Replace(message)
+		}
+	}
+	return message
 }

@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -45,18 +45,26 @@ func removeSQL(ctx context.Context, b *backend.Backend) (string, error) { return
 
 // triggersAction runs the statements and says done. With nothing to say, it prints them instead.
 func triggersAction(use, short string, statements statementsOf, done string) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: use, Short: short, Example: "  lockstep triggers " + use + " --config lockstep.yaml", Args: cobra.NoArgs}
 	var owner string
 	if done != "" {
 		cmd.Flags().StringVar(&owner, "as", "", "the database `URL` of a role that owns the tables, if the proxy's role does not")
 	}
-	cmd.RunE = configFlags(cmd).run(func(c *config.Config, _ []string) error {
+	from := configFlags(cmd)
+	cmd.RunE = from.run(func(c *config.Config, _ []string) error {
+		as := c
+		if owner != "" {
+			var err error
+			if as, err = config.Load(from.file(), slices.Insert(from.overrides(), 0, config.Override{Key: databaseSetting.key, Text: owner, Origin: "--as"})...); err != nil {
+				return err
+			}
+		}
 		text, err := generate(cmd.Context(), c, statements)
 		if err != nil {
 			return err
 		}
 		if done != "" {
-			if err := backend.Execute(cmd.Context(), cmp.Or(owner, c.Database.URL), text); err != nil {
+			if err := backend.Execute(cmd.Context(), as.Database.URL, text); err != nil {
 				return fmt.Errorf("nothing was changed: %w (a role that owns the tables can be given with --as)", err)
 			}
 			text = done + "\n"

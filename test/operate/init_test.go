@@ -102,3 +102,30 @@ func TestInitReadsSQLiteAndLeavesNoFileOnFailure(t *testing.T) {
 	out, code = lockstep(t, "check", "--config", path, "--cache", "embedded")
 	require.Zero(t, code, out)
 }
+
+func TestAMisplacedURLKeepsItsPassword(t *testing.T) {
+	t.Parallel()
+	host := testenv.FreeAddr(t)
+	path := save(t, `{cache: {url: embedded}, database: {url: "postgres://`+host+`/shop"}}`)
+	for _, database := range []string{`postgres://shop:hunter2@"x@` + host + "/shop", "postgres://" + host + "/shop?password=hunter2"} {
+		for _, args := range [][]string{{"init", database}, {"init", "-database=" + database}, {"check", "-c", database}, {"check", "-c", path, "--listen", database}} {
+			out, code := lockstep(t, args...)
+			require.Equal(t, 1, code, out)
+			require.NotContains(t, out, "hunter2")
+		}
+	}
+}
+
+func TestTheOwnersURLIsReadLikeAnyOther(t *testing.T) {
+	s := newShop(t, products)
+	install := func(owner string) (string, int) {
+		cmd := exec.CommandContext(t.Context(), testenv.Binary(t), "triggers", "install", "--config", save(t, s.config(stock)), "--as", owner)
+		cmd.Env = append(os.Environ(), "OWNER_URL="+s.db.URL())
+		return finish(t, cmd)
+	}
+	out, code := install("postgres://owner:hunter#2@" + testenv.FreeAddr(t))
+	require.Equal(t, 1, code, out)
+	require.Contains(t, out, "--as: the URL is malformed")
+	out, code = install("${OWNER_URL}")
+	require.Zero(t, code, out)
+}
