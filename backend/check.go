@@ -62,7 +62,7 @@ func (b *Backend) checkRows(ctx context.Context, report *Checkup) *catalog {
 		report.add(true, err)
 		return nil
 	} else if err != nil {
-		report.add(true, fmt.Errorf("the database does not answer: %w; check database.url, and that the server is running", err))
+		report.add(true, fmt.Errorf("asking the database: %w; %s", err, store.ConnectionFix(err)))
 		return nil
 	}
 	report.DatabaseReached = true
@@ -116,7 +116,10 @@ func (b *Backend) checkBinding(ctx context.Context, report *Checkup, of *binding
 
 func (b *Backend) checkCache(ctx context.Context, report *Checkup) {
 	unreachable := func(err error) {
-		report.add(true, fmt.Errorf("asking Redis: %w; check cache.url, and that the server is running", err))
+		if !errors.Is(err, cache.ErrReplica) { // That one names its fix.
+			err = fmt.Errorf("%w; %s", err, cache.ConnectionFix(err))
+		}
+		report.add(true, fmt.Errorf("asking Redis: %w", err))
 	}
 	if err := b.discover(ctx); err != nil {
 		unreachable(err)
@@ -129,7 +132,7 @@ func (b *Backend) checkCache(ctx context.Context, report *Checkup) {
 	report.CacheReached = true
 	for _, s := range b.Trust().standings {
 		view, err := s.primary.Observe(ctx)
-		if err != nil {
+		if err != nil && !cache.Denied(err) {
 			report.CacheReached = false
 			unreachable(err)
 			continue
@@ -138,6 +141,9 @@ func (b *Backend) checkCache(ctx context.Context, report *Checkup) {
 			report.add(true, errFormat)
 		}
 		fatal, others := s.primary.Review(ctx, lastDB)
+		if err != nil && len(fatal) == 0 { // A denial that the review did not explain.
+			unreachable(err)
+		}
 		for _, problem := range slices.Concat(fatal, others) {
 			report.add(slices.Contains(fatal, problem), errors.New(problem))
 		}

@@ -28,7 +28,7 @@ func Tables(ctx context.Context, url string) ([]Table, error) {
 	defer cancel()
 	names, err := db.Tables(ask)
 	if err != nil {
-		return nil, fmt.Errorf("reading the schema: %w", err)
+		return nil, fmt.Errorf("reading the schema: %w; %s", err, store.ConnectionFix(err))
 	}
 	tables := make([]Table, len(names))
 	for i, name := range names {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -99,4 +101,35 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	require.Contains(t, out, "LOCKSTEP_CACHE_URL: this is not a Redis URL")
 	require.Contains(t, out, `--listen: "a:b" is not an address`)
 	require.NotContains(t, out, "hunter2")
+}
+
+func TestCheckGivesTheOneCommandThatARedisUserNeeds(t *testing.T) {
+	s := newShop(t, products)
+	path := save(t, s.config(stock))
+	for _, rights := range []string{"+@connection", "~* +@all -@dangerous", "~* +@all -info", "~app:* +@all"} {
+		require.Equal(t, "OK", do(t, s.redis.Client(), "ACL SETUSER proxy reset on >hunter2 "+rights))
+		args := []string{"check", "--config", path, "--cache", "redis://proxy:hunter2@" + s.redis.Addr}
+		out, code := lockstep(t, args...)
+		require.Equal(t, 1, code, out)
+		require.Equal(t, "OK", do(t, s.redis.Client(), regexp.MustCompile(`ACL SETUSER proxy .*`).FindString(out)), out)
+		out, code = lockstep(t, args...)
+		require.Zero(t, code, out)
+	}
+}
+
+func TestCheckAndInitNameTheFixForARefusedConnection(t *testing.T) {
+	s := newShop(t, products)
+	path := save(t, s.config(stock))
+	for fix, database := range map[string]string{
+		"add sslmode=disable":       strings.Replace(s.db.URL(), "sslmode=disable", "", 1),
+		"check the user":            strings.Replace(s.db.URL(), "//postgres", "//nobody:hunter2", 1),
+		"check the database's name": strings.Replace(s.db.URL(), s.db.Name, "nosuch", 1),
+	} {
+		out, _ := lockstep(t, "check", "--config", path, "--database", database, "--cache", "redis://nobody:hunter2@"+s.redis.Addr)
+		require.Contains(t, out, fix)
+		require.Contains(t, out, "check the login in cache.url")
+		require.NotContains(t, out, "hunter2")
+		out, _ = lockstep(t, "init", "--config", path+".new", "--database", database)
+		require.Contains(t, out, fix)
+	}
 }

@@ -12,8 +12,22 @@ import (
 
 // needed is a sample of each command that the proxy's own user runs, for ACL DRYRUN.
 var needed = []string{
-	"command", "acl list", "function list", "eval x 0", "evalsha x 0", "select 0", "scan 0", "get KEY", "set KEY x", "del KEY", "unlink KEY",
+	"info", "command", "acl list", "acl dryrun x x", "function list", "eval x 0", "evalsha x 0", "select 0", "scan 0", "get KEY", "set KEY x", "del KEY", "unlink KEY",
 	"pexpire KEY 1", "hget KEY x", "hgetall KEY", "hset KEY x x", "pexpiretime KEY", "client setname x", "script load x",
+}
+
+// Denied reports whether Redis refused a command for want of a right.
+func Denied(err error) bool { return redis.HasErrorPrefix(err, "NOPERM") }
+
+// ConnectionFix says what to do about a failure to ask Redis anything.
+func ConnectionFix(err error) string {
+	switch {
+	case Denied(err):
+		return "give the proxy's Redis user that right with ACL SETUSER"
+	case redis.HasErrorPrefix(err, "WRONGPASS"), redis.HasErrorPrefix(err, "NOAUTH"):
+		return "check the login in cache.url, as in redis://USER:${PASSWORD}@HOST:PORT"
+	}
+	return "check cache.url, and that the server is running"
 }
 
 // Review returns what is wrong with the server, each with its fix: first what stops the proxy, then the rest.
@@ -51,10 +65,7 @@ func (c *Cache) lackingRights(ctx context.Context, user string) (lacking []strin
 			args[i] = word
 		}
 		verdict, err := c.client.ACLDryRun(ctx, user, args...).Result()
-		if redis.HasErrorPrefix(err, "NOPERM") {
-			return []string{"acl|dryrun"}
-		}
-		if err == nil && verdict != "OK" {
+		if Denied(err) || err == nil && verdict != "OK" { // A user that may not even ask is given the whole list.
 			if strings.Contains("acl function client script", words[0]) {
 				words[0] += "|" + words[1]
 			}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,21 @@ func (p *postgres) ask(ctx context.Context, statements string) (rows [][]string,
 		return s.query(begin(ctx, true)+"SET LOCAL lock_timeout = 0;"+statements+"; ROLLBACK", func(row []sql.NullString) { rows = append(rows, texts(row)) })
 	})
 	return rows, err
+}
+
+// ConnectionFix says what to do about a failure to reach a database.
+func ConnectionFix(err error) string {
+	switch text := err.Error(); {
+	case errors.Is(err, pq.ErrSSLNotSupported):
+		return "add sslmode=disable to the database's URL, or turn on ssl in the server"
+	case strings.Contains(text, "(SQLSTATE 28"):
+		return "check the user and password in the database's URL, and the server's pg_hba.conf"
+	case strings.Contains(text, "(SQLSTATE 3D"):
+		return "check the database's name in its URL"
+	case errors.As(err, new(net.Error)):
+		return "check database.url, and that the server is running"
+	}
+	return "check database.url"
 }
 
 func (p *postgres) Tables(ctx context.Context) ([]string, error) {
