@@ -69,7 +69,9 @@ func Run(ctx context.Context, c *config.Config, plan Plan) (Result, error) {
 		}
 		return err
 	})
-	err = group.Wait()
+	if err = group.Wait(); err == nil && w.glob != "" && w.result.Keys == 0 {
+		err = w.noMatch()
+	}
 	return w.result, err
 }
 
@@ -82,10 +84,7 @@ type warmer struct {
 }
 
 func (w *warmer) choose() error {
-	var patterns []string
-	for _, m := range w.Mappings() {
-		patterns = append(patterns, m.Pattern)
-	}
+	patterns := w.patterns()
 	if w.plan.Pattern != "" && !slices.Contains(patterns, w.plan.Pattern) {
 		w.glob = w.plan.Pattern
 	}
@@ -98,9 +97,20 @@ func (w *warmer) choose() error {
 		return errors.New("the configuration has no mappings")
 	}
 	if len(w.mappings) == 0 {
-		return fmt.Errorf("no mapping has keys like %q; give one of %s, or a glob with * and ?", w.plan.Pattern, strings.Join(patterns, ", "))
+		return w.noMatch()
 	}
 	return nil
+}
+
+func (w *warmer) patterns() (patterns []string) {
+	for _, m := range w.Mappings() {
+		patterns = append(patterns, m.Pattern)
+	}
+	return patterns
+}
+
+func (w *warmer) noMatch() error {
+	return fmt.Errorf("no mapping has keys like %q; give one of %s, or a glob with * and ?", w.plan.Pattern, strings.Join(w.patterns(), ", "))
 }
 
 // mayMatch compares the literal beginnings, so that the other mappings' tables are not read.
