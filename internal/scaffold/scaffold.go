@@ -149,14 +149,20 @@ func scalar(text string) string {
 	if plain.MatchString(text) && !strings.EqualFold(text, "null") {
 		return text
 	}
-	return strconv.QuoteToASCII(text)
+	return `"` + escape(text) + `"`
+}
+
+var nonLetters = regexp.MustCompile(`\PL+`)
+
+// escape keeps text on its line, and free of the lookalike characters that the parser refuses.
+func escape(text string) string {
+	return nonLetters.ReplaceAllStringFunc(text, func(run string) string {
+		quoted := strconv.QuoteToASCII(run)
+		return quoted[1 : len(quoted)-1]
+	})
 }
 
 // name is scalar for text that must not be expanded.
 func name(text string) string { return scalar(strings.ReplaceAll(text, "${", "$${")) }
 
-// comment keeps text on its line, and free of the lookalike characters that the parser refuses.
-func comment(text string) string {
-	quoted := strconv.QuoteToASCII(text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
+func comment(text string) string { return strings.ReplaceAll(escape(text), `\"`, `"`) }

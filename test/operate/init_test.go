@@ -129,3 +129,15 @@ func TestTheOwnersURLIsReadLikeAnyOther(t *testing.T) {
 	out, code = install("${OWNER_URL}")
 	require.Zero(t, code, out)
 }
+
+func TestInitWritesNamesInTheirOwnLetters(t *testing.T) {
+	s := newShop(t, "CREATE TABLE 商品 (id int PRIMARY KEY, größe int, \"a\u00a0“b”\" int)")
+	path := filepath.Join(t.TempDir(), "lockstep.yaml")
+	out, code := lockstep(t, "init", "--database", s.db.URL(), "--cache", s.redis.URL(), "--config", path)
+	require.Zero(t, code, out)
+	written, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)"商品:\{id\}".*"größe"`, string(written))
+	out, code = lockstep(t, "check", "--config", path)
+	require.Zero(t, code, out)
+}
