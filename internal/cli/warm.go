@@ -48,7 +48,7 @@ func warmCommand() *cobra.Command {
 			fmt.Fprintf(cmd.OutOrStdout(), "Cached %s of %s keys in %.1fs.\n", humanize.Comma(int64(result.Cached)), humanize.Comma(int64(result.Keys)), time.Since(began).Seconds())
 		}
 		if result.Cached < result.Keys {
-			fmt.Fprintln(cmd.OutOrStdout(), "The others were being written, or Redis had no room for them.")
+			fmt.Fprintln(cmd.OutOrStdout(), "The others were being written, found no room in Redis, or cannot be read, as when a view gives a key several rows.")
 		}
 		if cmd.Context().Err() != nil {
 			return errors.New("interrupted")
