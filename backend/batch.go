@@ -33,6 +33,7 @@ type job struct {
 	apart bool // and one for each of its commands
 	ran   bool
 	wrote bool
+	due   bool // a round passed it over while it was first, so the next is its own
 }
 
 type rowID struct {

@@ -34,7 +34,7 @@ func (b *batch) apply() error {
 	started, budget := time.Now(), min(batchBudget, time.Until(b.deadline)/3)
 	width, run := len(b.pending), len(b.pending)
 	cautious, progressed := false, false
-	for kept := 0; len(b.pending) > 0 && (!progressed || kept < maxRounds && time.Since(started) < budget); b.prune() {
+	for kept := 0; len(b.pending) > 0 && (!progressed || b.pending[0].due || kept < maxRounds && time.Since(started) < budget); b.prune() {
 		r, err := b.attempt(width, run)
 		if err == nil {
 			b.accept(r)
@@ -96,8 +96,14 @@ func (b *batch) attempt(width, run int) (*round, error) {
 	if candidates[0].solo {
 		return r, b.runSolo(r, candidates[0])
 	}
-	if b.plan(r, width, run); len(r.results) == 0 {
+	first := candidates[0]
+	if !first.due {
+		b.plan(r, width, run)
+	}
+	if len(r.results) == 0 {
 		b.planDoubtful(r)
+	} else if _, taken := r.results[first]; !taken {
+		first.due = true
 	}
 	return r, b.write(r.edits)
 }

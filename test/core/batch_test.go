@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -250,12 +251,57 @@ func TestSoldOutRowCostsOneStatementAndSellsOnceRestocked(t *testing.T) {
 	decr := func() *job { return f.add(-1, "products:1") }
 	require.Equal(t, []string{rejected}, f.run(decr()))
 
+	const undoSQL = "ROLLBACK TO s1;\x00"
 	relay.Watch(updateSQL)
+	relay.Watch(undoSQL)
 	require.Equal(t, []string{rejected, "99", rejected, "98", rejected}, f.run(decr(), f.add(-1, "products:2"), decr(), f.add(-1, "products:2"), decr()))
 	require.Equal(t, 2, relay.Count(updateSQL), "one for each row")
+	require.Zero(t, relay.Count(undoSQL), "the refusal is undone along with COMMIT")
 	require.Equal(t, "98", s.scalar("SELECT stock FROM products WHERE id = 2"))
 
 	require.Equal(t, []string{rejected, "1", "0", rejected}, f.run(decr(), f.add(1, "products:1"), decr(), decr()))
 	s.exec("UPDATE products SET stock = 2 WHERE id = 1")
 	require.Equal(t, []string{"1", "0", rejected}, f.run(decr(), decr(), decr()))
+}
+
+func TestSoldOutStepsShareARefusalOnlyInTheirTurn(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products+"UPDATE products SET stock = 1 WHERE id = 1")
+	f := s.fence("products")
+	add := func(step int64) *job { return f.add(step, "products:1") }
+	require.Equal(t, []string{rejected}, f.run(add(-2)))
+	require.Equal(t, []string{rejected, "0", rejected}, f.run(add(-2), add(-1), add(-2)), "a smaller step still fits")
+
+	// The last step follows a restock that waits for the first.
+	first, restock, last := add(-1), f.set("5", "products:2", "products:1"), add(-1)
+	require.Equal(t, []string{rejected, "OK", "4"}, f.run(first, restock, last))
+}
+
+// Each SET of one row takes a round, so these are more than a batch gets through.
+func TestBusyRowDoesNotStarveASoldOutOne(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, products+"UPDATE products SET stock = 0 WHERE id = 1")
+	f := s.fence("products")
+	require.Equal(t, []string{rejected}, f.run(f.add(-1, "products:1")))
+	s.exec("UPDATE products SET stock = 5 WHERE id = 1")
+
+	jobs := []*job{f.add(-1, "products:1")}
+	for i := range 100 {
+		jobs = append(jobs, f.set(fmt.Sprint(i), "products:2"))
+	}
+	f.once(true, jobs...)
+	require.Equal(t, "4", jobs[0].outcome())
+}
+
+// The server refuses such a message whole, so the savepoint at its start is never made.
+func TestValueOutsideTheDatabasesEncodingFailsOnlyItsOwnJob(t *testing.T) {
+	t.Parallel()
+	s := onDatabase(t, testenv.StartPostgres(t).NewDatabase(t, "SELECT 1"))
+	s.exec("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+	s.url = strings.Replace(s.url, "/"+s.postgres.Name, "/latin", 1)
+	require.NoError(t, backend.Execute(t.Context(), s.url, "CREATE TABLE notes (id int PRIMARY KEY, stock text);"))
+	f := s.fence("notes")
+	kept, refused := f.set("é", "notes:1"), f.set("€", "notes:1")
+	assert.Equal(t, []string{"OK", string(backend.Unavailable)}, f.run(kept, refused))
+	assert.Equal(t, []string{"é"}, f.run(f.look("notes:1")))
 }

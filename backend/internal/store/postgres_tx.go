@@ -15,6 +15,7 @@ type postgresTx struct {
 	missed    map[int64]bool
 	savepoint int
 	keep      bool
+	unmade    bool // the server has not shown that it made the savepoint
 	undo      bool // the next statement must roll back to the savepoint first
 	failure   error
 	committed bool
@@ -30,10 +31,14 @@ func (tx *postgresTx) run(statements string, receive func([]sql.NullString)) err
 	}
 	statements = tx.afterUndo(statements)
 	if tx.keep {
-		statements = fmt.Sprintf("RELEASE s%d; SAVEPOINT s%d;", tx.savepoint, tx.savepoint+1) + statements
-		tx.savepoint, tx.keep = tx.savepoint+1, false
+		// The row shows that the server got this far. It refuses some messages whole, as for a character outside its encoding.
+		statements = fmt.Sprintf("RELEASE s%d; SAVEPOINT s%d; SELECT 'saved';", tx.savepoint, tx.savepoint+1) + statements
+		tx.savepoint, tx.keep, tx.unmade = tx.savepoint+1, false, true
 	}
-	tx.failure = tx.query(statements, receive)
+	tx.failure = tx.query(statements, func(row []sql.NullString) {
+		tx.unmade = false
+		receive(row)
+	})
 	return tx.failure
 }
 
@@ -41,7 +46,7 @@ func (tx *postgresTx) Undo() error {
 	if tx.keep || tx.failure != nil && !answered(tx.failure) {
 		return tx.failure
 	}
-	if errors.As(tx.failure, new(Refusal)) { // The savepoint surely stands, so this needs no round trip of its own.
+	if errors.As(tx.failure, new(Refusal)) && !tx.unmade { // The savepoint stands, so this needs no round trip of its own.
 		tx.undo, tx.failure = true, nil
 		return nil
 	}
