@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,7 +52,13 @@ func benchCommand() *cobra.Command {
 				endStage = showTime(lasts)
 			}
 		}
-		report, err := sizing.Run(cmd.Context(), c, plan, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+		ctx := cmd.Context()
+		if !signal.Ignored(syscall.SIGHUP) { // Except under nohup, a closed terminal ends the run, and must not leave the table behind.
+			var stop func()
+			ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+			defer stop()
+		}
+		report, err := sizing.Run(ctx, c, plan, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 		if report.Plan.Duration > 0 {
 			fmt.Fprintln(cmd.OutOrStdout())
 			err = errors.Join(err, report.Print(cmd.OutOrStdout()))

@@ -56,6 +56,8 @@ func (r Report) Advice() string {
 			"Look at its disk and its distance, or raise queue.read_wait.", brief(b.mean(b.Took)))
 	case b.mean(b.Waited) > r.Queue.ReadWait/4:
 		return fmt.Sprintf("Jobs wait for their shards. Try queue.shards: %d, if the database has cores to spare, or a second proxy.", 2*shards)
+	case r.Reads.Errors+r.Writes.Errors > 0:
+		return "Requests failed while the queues were short, so this run says little about capacity. Remove the cause of the first error, and run again."
 	case share < 1 || r.Reads.P50 > r.Queue.ReadWait/4:
 		return fmt.Sprintf("The queues are short, so the limit is Redis or the processor, which the proxy shares here with the load itself. "+
 			"If Redis has time to spare, plan for %.0f proxies on machines like this one.", math.Ceil(headroom/max(share, 0.01)))
@@ -69,6 +71,9 @@ func (r Report) Print(out io.Writer) error {
 	w, b := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0), r.Batches
 	fmt.Fprintln(w, "\tasked\tsent\tp50\tp99\tslowest\terrors")
 	row := func(name string, rate float64, got load.Result) {
+		if rate == 0 {
+			return
+		}
 		fmt.Fprintf(w, "%s\t%s/s\t%.0f%%\t%s\t%s\t%s\t%s\n", name, humanize.Commaf(rate), math.Floor(100*float64(got.Answered)/float64(max(got.Due, 1))),
 			brief(got.P50), brief(got.P99), brief(got.Max), humanize.Comma(got.Errors))
 	}

@@ -46,7 +46,10 @@ func Run(ctx context.Context, base *config.Config, plan Plan, log *slog.Logger) 
 	c := scratchConfig(*base, name, plan)
 	plan.Stage("Creating the table "+name, 0)
 	if err := backend.Execute(ctx, c.Database.URL, scratchTable(c, name, plan.Keys)); err != nil {
-		return report, fmt.Errorf("creating the scratch table, for which the role needs CREATE on its schema: %w", err)
+		if strings.Contains(err.Error(), "permission denied for schema") {
+			err = fmt.Errorf("%w; grant the role CREATE on it", err)
+		}
+		return report, fmt.Errorf("creating the scratch table: %w", err)
 	}
 	reached := false
 	defer func() {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,15 +33,17 @@ func TestBenchLeavesNoTraceAndDisturbsNoProxy(t *testing.T) {
 	require.Regexp(t, `(?s)Reads +200/s .*Hit rate +100.0%.*Deepest queue +0 of 4096`, out)
 	untouched()
 
-	cmd := exec.CommandContext(t.Context(), testenv.Binary(t), "bench", "-c", p.ConfigPath, "--reads", "100", "--writes", "50", "--keys", "9", "--cold", "--duration", "1h")
-	var log strings.Builder
-	cmd.Stderr = &log
-	require.NoError(t, cmd.Start())
-	eventually(t, "the load fills keys", func() bool { return len(cache.Keys(t.Context(), "lockstep_bench*").Val()) > 0 })
-	require.NoError(t, cmd.Process.Signal(os.Interrupt))
-	require.Error(t, cmd.Wait())
-	require.Contains(t, log.String(), "interrupted")
-	untouched()
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGHUP} {
+		cmd := exec.CommandContext(t.Context(), testenv.Binary(t), "bench", "-c", p.ConfigPath, "--reads", "100", "--writes", "50", "--keys", "9", "--cold", "--duration", "1h")
+		var log strings.Builder
+		cmd.Stderr = &log
+		require.NoError(t, cmd.Start())
+		eventually(t, "the load fills keys", func() bool { return len(cache.Keys(t.Context(), "lockstep_bench*").Val()) > 0 })
+		require.NoError(t, cmd.Process.Signal(signal))
+		require.Error(t, cmd.Wait())
+		require.Contains(t, log.String(), "interrupted")
+		untouched()
+	}
 }
 
 func TestBenchWithRedisDownSaysSoAndDropsItsTable(t *testing.T) {
