@@ -58,9 +58,14 @@ func TestAMalformedFrameIsAnError(t *testing.T) {
 	for _, stream := range []string{
 		"\r\n", "+OK\n", "?1\r\n", "$\r\n", "$-\r\n", "$x\r\n", "$-2\r\n", "%-1\r\n", "*1\r\nOK\r\n",
 		"$9223372036854775807\r\n", "$18446744073709551617\r\nx\r\n", "*18446744073709551615\r\n",
-		"$-0\r\n\r\n", "*-0\r\n", "$1\r\nxyz+OK\r\n",
+		"$-0\r\n\r\n", "*-0\r\n", "$1\r\nxyz+OK\r\n", "$\r\n\r\n+OK\r\n",
 	} {
 		_, err := readerOf(stream).Append(nil, 100)
+		assert.ErrorIs(t, err, errMalformed, "%q", stream)
+
+		buffered := NewReader(strings.NewReader(stream), 64) // Only what is already read can take the short path.
+		_, _ = buffered.Peek()
+		_, err = buffered.Append(nil, 100)
 		assert.ErrorIs(t, err, errMalformed, "%q", stream)
 	}
 }

@@ -275,6 +275,15 @@ func TestSoldOutStepsShareARefusalOnlyInTheirTurn(t *testing.T) {
 	// The last step follows a restock that waits for the first.
 	first, restock, last := add(-1), f.set("5", "products:2", "products:1"), add(-1)
 	require.Equal(t, []string{rejected, "OK", "4"}, f.run(first, restock, last))
+
+	require.Equal(t, []string{rejected}, f.run(add(-9)))
+	jobs := pipelined(add(-9), f.set("7", "products:2"), add(-9))
+	apply := jobs[1].Apply
+	jobs[1].Apply = func(rows backend.Rows) error {
+		assert.True(t, jobs[2].again(), "a step was refused ahead of its client's earlier write")
+		return apply(rows)
+	}
+	require.Equal(t, []string{rejected, "OK", rejected}, f.run(jobs...))
 }
 
 // Each SET of one row takes a round, so these are more than a batch gets through.

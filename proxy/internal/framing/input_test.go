@@ -140,6 +140,7 @@ func TestRefusals(t *testing.T) {
 		"*1\r\n$" + strings.Repeat("1", redisLineLength): "too big bulk count string",
 		"GET a\x00b\n":                                   "NUL byte",
 		"*1\rx$1\r\na\r\n":                               "invalid multibulk length",
+		"*1\r\n$11\rx":                                   "invalid bulk length",
 		"*1\r\n$1\r\nabc":                                "invalid bulk length",
 		encode("post\x00x"):                              "HTTP",
 	} {
