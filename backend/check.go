@@ -35,7 +35,7 @@ func (b *Backend) Check(ctx context.Context) *Checkup {
 	}
 	b.current.Store(c)
 	if errors.Is(b.Agrees(ctx), errIntruder) {
-		report.Warnings = append(report.Warnings, errors.New("Redis was last served with other mappings or another database, so starting "+
+		report.Warnings = append(report.Warnings, errors.New("this Redis was last served with other mappings or another database, so starting "+
 			"this config supersedes any proxy still on that one; reload or restart them all with it"))
 	}
 	if err := b.findDifferences(ctx, c); err != nil {

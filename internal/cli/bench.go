@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lockstep/internal/config"
+	"lockstep/internal/logs"
 	"lockstep/internal/sizing"
 )
 
@@ -58,7 +60,7 @@ func benchCommand() *cobra.Command {
 			ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
 			defer stop()
 		}
-		report, err := sizing.Run(ctx, c, plan, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+		report, err := sizing.Run(ctx, c, plan, logs.New(os.Stderr, config.Log{Level: slog.LevelWarn}))
 		if report.Plan.Duration > 0 {
 			fmt.Fprintln(cmd.OutOrStdout())
 			err = errors.Join(err, report.Print(cmd.OutOrStdout()))
