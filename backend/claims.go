@@ -64,6 +64,11 @@ func (m *matcher) matches(db int, name []byte) bool {
 	return ok
 }
 
+// sameKeys looks at the ids' types too, since a text id takes in keys that an integer leaves to the app.
+func (m *matcher) sameKeys(other matcher) bool {
+	return m.DB == other.DB && m.Pattern == other.Pattern && slices.Equal(m.IDs, other.IDs)
+}
+
 func matchersOf(bindings []*binding) []matcher {
 	all := make([]matcher, len(bindings))
 	for i, of := range bindings {

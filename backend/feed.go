@@ -175,7 +175,9 @@ func (f *feed) drain(ctx context.Context) error {
 			return err
 		}
 		f.checkLag(asked)
-		if err := f.invalidate(ctx, entries); err != nil {
+		if err := f.invalidate(ctx, entries); errors.Is(err, errRemapping) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		if err := f.remove(ctx, entries); err != nil || len(entries) < feedPage {
@@ -204,7 +206,8 @@ func (f *feed) remove(ctx context.Context, entries []store.Entry) error {
 	return nil // Another proxy is removing them, or else the next pass will.
 }
 
-// invalidate fails where a proxy with other mappings may have keys that follow from these entries.
+// invalidate fails where a proxy with other mappings may have keys that follow from these entries,
+// and with errRemapping if this one's have changed meanwhile.
 func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
 	keys := map[cache.Entry]bool{}
 	var list []cache.Entry
@@ -225,6 +228,9 @@ func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
 	// A lease can turn into a value behind the first scan's back, but none outlives that scan.
 	for range 2 {
 		if err := scan(ctx, f.Trust().standings, matchersOf(whole), func(found []cache.Entry) error {
+			if c != f.catalog() { // The keys may be the app's own by now.
+				return errRemapping
+			}
 			_, err := f.Trust().invalidate(ctx, found)
 			return err
 		}); err != nil {
@@ -232,6 +238,9 @@ func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
 		}
 	}
 	trust := f.Trust()
+	if c != f.catalog() {
+		return errRemapping
+	}
 	others, err := trust.invalidate(ctx, list)
 	if err == nil && len(list) == 0 {
 		others, err = trust.markers(ctx)

@@ -43,14 +43,19 @@ func (b *Backend) Remap(ctx context.Context, mappings []Mapping) error {
 		t.retired.Store(true)
 	}
 	if changed {
-		b.distrustForRemap(matchers(without(old.claims(), next.claims())))
+		b.distrustForRemap(old, next)
 	}
 	b.current.Store(next)
 	return nil
 }
 
-func (b *Backend) distrustForRemap(dropped []matcher) {
+func (b *Backend) distrustForRemap(old, next *catalog) {
 	trust := *b.Trust()
+	former := old.claims()
+	for _, m := range trust.foreign { // This proxy is the newer one now, and their keys are still in Redis.
+		former = append(former, m.Claim)
+	}
+	dropped := matchers(without(former, next.claims()))
 	trust.standings = slices.Clone(trust.standings)
 	for i := range trust.standings {
 		s := &trust.standings[i]

@@ -31,7 +31,7 @@ func (b *Backend) vet(ctx context.Context) (time.Time, error) {
 	return b.vetting.passed, nil
 }
 
-// findDifferences compares the values under the patterns that no marker knows, and gives a *DifferenceError if any differ.
+// findDifferences compares the values of the keys that no marker knows, and gives a *DifferenceError if any differ.
 func (b *Backend) findDifferences(ctx context.Context, c *catalog) error {
 	differences := &DifferenceError{}
 	for _, s := range b.Trust().standings {
@@ -39,8 +39,15 @@ func (b *Backend) findDifferences(ctx context.Context, c *catalog) error {
 		if err != nil {
 			return fmt.Errorf("asking Redis: %w", err)
 		}
-		unknown := slices.DeleteFunc(slices.Clone(c.bindings), func(of *binding) bool { return view.Marker != nil && of.knownTo(view.Marker) })
-		err = scan(ctx, []standing{s}, matchersOf(unknown), func(entries []cache.Entry) error {
+		var known []matcher
+		if view.Marker != nil {
+			known = matchers(slices.Concat(view.Marker.Mappings, view.Marker.Sweep))
+		}
+		unknown := slices.DeleteFunc(matchersOf(c.bindings), func(m matcher) bool { return slices.ContainsFunc(known, m.sameKeys) })
+		err = scan(ctx, []standing{s}, unknown, func(entries []cache.Entry) error {
+			entries = slices.DeleteFunc(entries, func(e cache.Entry) bool { // These are copies.
+				return slices.ContainsFunc(known, func(m matcher) bool { return m.matches(e.DB, []byte(e.Key)) })
+			})
 			found, err := b.compareEntries(ctx, c, entries, nil)
 			differences.add(found)
 			return err

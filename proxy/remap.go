@@ -24,7 +24,7 @@ func (s *Server) adoptMappings() {
 func (s *Server) scripts() *script.Registry { return s.edition.Load().scripts }
 
 // Remap is the backend's Remap for a Server that is running. No client is closed, but a WATCH from
-// before it fails, and so does a MULTI if a pattern was added.
+// before it fails, and so does a MULTI if a pattern was added or has another table.
 func (s *Server) Remap(ctx context.Context, mappings []backend.Mapping) error {
 	if err := s.backend.Remap(ctx, mappings); err != nil {
 		return err
@@ -43,7 +43,10 @@ func (s *session) outdated() error {
 		return nil
 	}
 	for _, m := range now.mappings { // Redis may have queued a write to one of its keys.
-		if !slices.ContainsFunc(s.multi.edition.mappings, func(was backend.Mapping) bool { return was.DB == m.DB && was.Pattern == m.Pattern }) {
+		if !slices.ContainsFunc(s.multi.edition.mappings, func(was backend.Mapping) bool {
+			// In another table the ids may have another type, and so the pattern other keys.
+			return was.DB == m.DB && was.Pattern == m.Pattern && was.Table == m.Table && was.Query == m.Query
+		}) {
 			return errRemapped
 		}
 	}

@@ -2,8 +2,11 @@ package operate
 
 import (
 	"crypto/tls"
+	"database/sql"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +23,9 @@ import (
 const (
 	product = `{key: "product:{id}", table: products, fields: [stock, price], mode: write-through}`
 	price   = `{key: "stock:{id}", table: products, value: price, mode: write-through}`
+
+	// firstPage ends the call with which a scan begins: the marker, the database and the cursor.
+	firstPage = "lockstep:marker\r\n$1\r\n0\r\n$1\r\n0\r\n"
 )
 
 func TestReloadAddsChangesAndDropsMappings(t *testing.T) {
@@ -94,6 +100,159 @@ func TestTransactionsDoNotStraddleAReloadThatConcernsThem(t *testing.T) {
 	p.Reload(s.config(price))
 	p.WaitReady()
 	require.Regexp(t, "^-UNAVAILABLE", retired.Do("EXEC"))
+}
+
+// startRelayed starts a proxy whose calls to Redis can be held. It has no background audit to repair anything.
+func (s *shop) startRelayed(mappings ...string) (p *testenv.Proxy, relay *testenv.Relay, reload func(mappings ...string)) {
+	relay = testenv.StartRelay(s.t, s.redis.Addr)
+	config := func(mappings []string) string {
+		return strings.Replace(s.config(mappings...), s.redis.Addr, relay.Addr, 1) + "audit: {interval: 0}\nchanges: {max_lag: 1m}\n"
+	}
+	p = testenv.StartProxy(s.t, config(mappings))
+	return p, relay, func(mappings ...string) { require.Contains(s.t, p.Reload(config(mappings)), "reloaded") }
+}
+
+// holdKeeper stops the proxy at its next look at the marker.
+func holdKeeper(t *testing.T, relay *testenv.Relay) *testenv.Gate {
+	gate := relay.HoldRequest("hgetall\r\n$15\r\nlockstep:marker")
+	gate.Wait(t)
+	return gate
+}
+
+func (s *shop) installTriggers(mappings ...string) {
+	out, code := lockstep(s.t, "triggers", "install", "--config", save(s.t, s.config(mappings...)))
+	require.Zero(s.t, code, out)
+}
+
+func TestReadFromBeforeAReloadFillsNothing(t *testing.T) {
+	s := newShop(t, products)
+	p, _, reload := s.startRelayed(stock)
+	c := testenv.Dial(t, p.Addr)
+	c.Do("MULTI")
+	c.Do("GET", "stock:1")
+	reload(price)
+	p.WaitReady()
+	c.Do("EXEC")
+	require.Equal(t, "7", do(t, p.Client(), "GET stock:1"))
+}
+
+func TestReloadRefusesWhatConcernsADroppedMappingUntilItIsSwept(t *testing.T) {
+	for _, whose := range []string{"its own", "a newer proxy's"} {
+		t.Run(whose, func(t *testing.T) {
+			s := newShop(t, products)
+			first := map[string][]string{"its own": {stock, product}, "a newer proxy's": {price}}[whose]
+			p, relay, reload := s.startRelayed(first...)
+			other := testenv.StartProxy(t, s.config(stock, product))
+			require.Equal(t, "100", do(t, other.Client(), "HGET product:1 stock"))
+			eventually(t, "the proxy knows the pattern", func() bool { return do(t, p.Client(), "HLEN product:2") != "0" })
+
+			look := holdKeeper(t, relay)
+			reload(stock)
+			sweep := relay.HoldRequest(firstPage)
+			for _, gate := range []*testenv.Gate{look, sweep} {
+				gate.Wait(t)
+				for _, command := range []string{"DECR stock:1", "HGET product:1 stock", "HSET product:1 stock 5"} {
+					require.Regexp(t, "^UNAVAILABLE", do(t, p.Client(), command), command)
+				}
+				gate.Release()
+			}
+			p.WaitReady()
+			require.Equal(t, "99", do(t, p.Client(), "DECR stock:1"))
+			require.Equal(t, "0", do(t, p.Client(), "EXISTS product:1"))
+		})
+	}
+}
+
+func TestOutsideWriteBetweenAReloadAndItsUndoingIsApplied(t *testing.T) {
+	s := newShop(t, products)
+	s.installTriggers(stock, product)
+	p, relay, reload := s.startRelayed(stock, product)
+	s.warmed(p, "stock:1")
+	look := holdKeeper(t, relay)
+	reload(product)
+	s.db.DB.MustExec("UPDATE products SET stock = 5 WHERE id = 1")
+	do(t, p.Client(), "LOCKSTEP SYNC")
+	reload(stock, product)
+	look.Release()
+	p.WaitReady()
+	require.Equal(t, "OK", do(t, p.Client(), "LOCKSTEP SYNC"))
+	require.Equal(t, "5", do(t, p.Client(), "GET stock:1"))
+}
+
+func TestTruncateFromBeforeAReloadSparesTheAppsOwnKeys(t *testing.T) {
+	s := newShop(t, products)
+	s.installTriggers(stock, product)
+	p, relay, reload := s.startRelayed(stock, product)
+	scan := relay.HoldRequest(firstPage)
+	s.db.DB.MustExec("TRUNCATE products")
+	scan.Wait(t)
+	reload(product)
+	eventually(t, "the key is the app's", func() bool { return do(t, p.Client(), "SET stock:1 mine") == "OK" })
+	scan.Release()
+	require.Equal(t, "OK", do(t, p.Client(), "LOCKSTEP SYNC"))
+	require.Equal(t, "mine", do(t, p.Client(), "GET stock:1"))
+}
+
+// With a text id, the same pattern takes in keys that were the app's own.
+func TestReloadThatWidensAPatternTreatsItAsNew(t *testing.T) {
+	s := newShop(t, products+"CREATE TABLE items (id text PRIMARY KEY, stock bigint); INSERT INTO items VALUES ('1', 1), ('abc', 2)")
+	items := strings.Replace(stock, "products", "items", 1)
+	p := testenv.StartProxy(t, s.config(stock))
+	s.warmed(p, "stock:1")
+	do(t, p.Client(), "SET stock:abc mine")
+	require.Contains(t, p.Reload(s.config(items)), "holds 1 mapped keys that differ")
+	require.Equal(t, "mine", do(t, p.Client(), "GETDEL stock:abc"))
+
+	poison := testenv.Dial(t, p.Addr)
+	poison.Do("MULTI")
+	poison.Do("SET", "stock:abc", "9")
+	require.Contains(t, p.Reload(s.config(items)), "reloaded")
+	p.WaitReady()
+	require.Regexp(t, "^-UNAVAILABLE", poison.Do("EXEC"))
+	require.Equal(t, "[1 2]", do(t, p.Client(), "MGET stock:1 stock:abc"))
+}
+
+func TestReloadOutlastsTheLossOfRedisContents(t *testing.T) {
+	for name, lose := range map[string]func(*shop){
+		"flush":   func(s *shop) { do(s.t, s.redis.Client(), "FLUSHALL") },
+		"restart": func(s *shop) { s.redis.Kill(); s.redis.Restart() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t, products)
+			p, relay, reload := s.startRelayed(stock)
+			s.warmed(p, "stock:1")
+			do(t, s.redis.Client(), "SAVE")
+			sweep := relay.HoldRequest(firstPage)
+			reload(price)
+			sweep.Wait(t)
+			lose(s)
+			sweep.Release()
+			eventually(t, "the new value is cached", func() bool {
+				require.Equal(t, "7", do(t, p.Client(), "GET stock:1"))
+				return do(t, s.redis.Client(), "GET stock:1") == "7"
+			})
+		})
+	}
+}
+
+func TestReloadOnSQLiteWithTheEmbeddedCache(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "shop.db")
+	db, err := sql.Open("sqlite", path)
+	require.NoError(t, err)
+	_, err = db.Exec("CREATE TABLE products (id INTEGER PRIMARY KEY, stock INTEGER, price INTEGER); INSERT INTO products VALUES (1, 100, 7)")
+	require.NoError(t, errors.Join(err, db.Close()))
+	config := func(mappings string) string {
+		return fmt.Sprintf("cache: {url: embedded, timeout: 20s}\ndatabase: {url: 'sqlite:%s'}\nqueue: {write_timeout: 20s}\nmappings: [%s]\n", path, mappings)
+	}
+	p := testenv.StartProxy(t, config(stock))
+	require.Equal(t, "100", do(t, p.Client(), "GET stock:1"))
+	require.Contains(t, p.Reload(config(price+", "+product)), "reloaded")
+	require.Equal(t, "7", do(t, p.Client(), "GET stock:1"))
+	p.WaitReady()
+	require.Equal(t, "7", do(t, p.Client(), "HGET product:1 price"))
+	require.Equal(t, "8", do(t, p.Client(), "INCR stock:1"))
+	require.Equal(t, "8", do(t, p.Client(), "HGET product:1 price"))
 }
 
 // Each client counts in a row of its own, and reads its writes back through both proxies and both mappings.
