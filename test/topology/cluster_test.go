@@ -299,3 +299,28 @@ func TestProxyThatSwitchesLateSweepsTheNewPrimaryAgain(t *testing.T) {
 	late.Thaw()
 	await(t, early.Client(), "100", "GET", key)
 }
+
+func TestReloadOnAClusterSweepsEveryNode(t *testing.T) {
+	t.Parallel()
+	s := startShop(t, 0)
+	proxies, _ := startProxies(t, 2, s.config())
+	for id := 1; id <= rows; id++ {
+		warm(t, proxies[0].Client(), s.cache, stockKey(id), "100")
+	}
+	changed := strings.Replace(s.config(priceMapping), "value: stock", "value: price", 1)
+	require.Contains(t, proxies[0].Reload(changed), "reloaded")
+	for id := 1; id <= rows; id++ {
+		expect(t, proxies[0].Client(), "7", "GET", stockKey(id))
+	}
+	proxies[0].WaitReady()
+	for _, node := range s.Primaries {
+		require.Regexp(t, "^UNAVAILABLE ", reply(t, proxies[1].Client(), "DECR", stockKey(s.keyOn(node))))
+	}
+	require.Contains(t, proxies[1].Reload(changed), "reloaded")
+	proxies[1].WaitReady()
+	for id := 1; id <= rows; id++ {
+		warm(t, proxies[0].Client(), s.cache, stockKey(id), "7")
+		expect(t, proxies[1].Client(), "8", "INCR", "price:"+strconv.Itoa(id))
+		expect(t, proxies[0].Client(), "8", "GET", stockKey(id))
+	}
+}
