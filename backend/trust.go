@@ -96,11 +96,11 @@ func (t *Trust) at(address string) *standing {
 func (t *Trust) allowsWrite(key Key) error {
 	switch {
 	case t.superseded[key.of.id()]:
-		return unavailable("writing", errSuperseded)
+		return errWriteSuperseded
 	case t.down || !t.started:
 		return unavailable("deleting the cached copy", t.doubt)
 	case key.of.table.retired.Load(), slices.ContainsFunc(t.dropped, func(m matcher) bool { return key.of.feeds(m.Claim) }):
-		return unavailable("writing", errRemapping)
+		return errWriteRemapping
 	case t.doubt == nil:
 		return nil
 	}

@@ -17,6 +17,12 @@ const BatchKeys = store.MaxLocks
 // commitGrace is how long after the deadline a COMMIT may still answer. Giving up means UNCERTAIN.
 const commitGrace = 80 * time.Millisecond
 
+// These refusals concern only some tables.
+var (
+	errWriteSuperseded = unavailable("writing", errSuperseded)
+	errWriteRemapping  = unavailable("writing", errRemapping)
+)
+
 // Write is one atomic change to the rows behind its keys.
 type Write struct {
 	Keys []Key
@@ -60,7 +66,7 @@ func (b *Backend) Update(ctx context.Context, writes []*Write, patient bool) {
 
 	// 2. Delete the guards and the keys.
 	if err := b.Evict(ctx, work.keys()); err != nil {
-		work.fail(ctx, err)
+		b.blame(ctx, work, err)
 		return
 	}
 
@@ -70,6 +76,23 @@ func (b *Backend) Update(ctx context.Context, writes []*Write, patient bool) {
 		return
 	}
 	b.commit(ctx, work)
+}
+
+// blame handles a failed Evict. A change of mappings refuses only some tables, and the other writes run again.
+func (b *Backend) blame(ctx context.Context, work *batch, err error) {
+	if len(work.traits) == 1 || !errors.Is(err, errWriteSuperseded) && !errors.Is(err, errWriteRemapping) {
+		work.fail(ctx, err)
+		return
+	}
+	work.fail(ctx, ErrNotRun)
+	for t := range work.traits {
+		err := b.Evict(ctx, slices.DeleteFunc(work.keys(), func(k Key) bool { return k.of.table != t }))
+		for _, j := range work.pending {
+			if err != nil && !expired(ctx) && slices.ContainsFunc(j.Keys, func(k Key) bool { return k.of.table == t }) {
+				j.Err = err
+			}
+		}
+	}
 }
 
 func (b *Backend) commit(ctx context.Context, work *batch) {
@@ -122,9 +145,9 @@ func (b *Backend) Evict(ctx context.Context, keys []Key) error {
 		concerned := b.concerned(other)
 		if slices.ContainsFunc(keys, func(k Key) bool { return concerned[k.of.id()] }) {
 			if trust.unclaimed {
-				return unavailable("writing", errRemapping)
+				return errWriteRemapping
 			}
-			return unavailable("writing", errSuperseded)
+			return errWriteSuperseded
 		}
 	}
 	return nil

@@ -52,6 +52,10 @@ func (s *session) readRows(entries []entry) {
 				e.replied = errorFrame(err)
 				continue
 			}
+			if e.call.theirs != nil {
+				e.replied = errorFrame(backend.Unavailable.Because("the key's mapping was removed during the read"))
+				continue
+			}
 		}
 		// A later hit shares an earlier miss's value, which is read after it and so may be newer.
 		if len(e.call.keys) == 1 {

@@ -1,0 +1,42 @@
+package operate
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/testenv"
+)
+
+func TestReadInFlightOutlivesTheReloadThatDropsItsMapping(t *testing.T) {
+	s := newShop(t, products)
+	p, relay, reload := s.startRelayed(stock, product)
+	c := testenv.Dial(t, p.Addr)
+	c.Do("GET", "stock:2")
+	lookup := relay.HoldRequest("stock:1")
+	c.Send("GET", "stock:1")
+	lookup.Wait(t)
+	reload(product)
+	p.WaitReady()
+	lookup.Release()
+	require.Regexp(t, "^-UNAVAILABLE", c.Read())
+	require.Equal(t, "$-1\r\n", c.Do("GET", "stock:1"))
+}
+
+func TestWriteThatNewerMappingsRefuseSparesTheRestOfItsBatch(t *testing.T) {
+	s := newShop(t, products+"CREATE TABLE others (LIKE products INCLUDING ALL); INSERT INTO others SELECT * FROM products")
+	const other = `{key: "other:{id}", table: others, value: stock, mode: write-through}`
+	p, relay, _ := s.startRelayed(stock, other)
+	defer holdKeeper(t, relay).Release()
+	testenv.StartProxy(t, s.config(stock, other, product))
+	c := testenv.Dial(t, p.Addr)
+	pipeline := ""
+	for _, id := range "12345678" { // Some of them share a shard.
+		pipeline += testenv.Encode("INCR", "stock:"+string(id)) + testenv.Encode("INCR", "other:"+string(id))
+	}
+	c.Write(pipeline)
+	for range 8 {
+		require.Regexp(t, "^-UNAVAILABLE", c.Read())
+		require.Equal(t, ":101\r\n", c.Read())
+	}
+}
