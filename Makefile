@@ -1,4 +1,5 @@
 FUZZTIME ?= 30s
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 GOLANGCI_LINT_VERSION := 2.15.0
 
 # bin/ may hold the linter, and Debian puts nutcracker, nginx and pgbouncer in /usr/sbin.
@@ -7,7 +8,7 @@ export PATH := $(CURDIR)/bin:$(PATH):/usr/sbin
 .PHONY: build dist run test test-clients test-topology test-release soak bench fuzz model lint
 
 build:
-	CGO_ENABLED=0 go build -o bin/lockstep .
+	CGO_ENABLED=0 go build -ldflags "-X lockstep/internal/version.stamped=$(VERSION)" -o bin/lockstep .
 
 dist:
 	@.ci/dist dist

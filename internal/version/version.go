@@ -3,8 +3,14 @@ package version
 
 import "runtime/debug"
 
-// String returns the tag or the commit that Go stamped on the binary.
+// stamped is set by the linker in `make build` and `make dist`.
+var stamped string
+
+// String returns the tag or the commit that the binary was built from, if that is known.
 func String() string {
+	if stamped != "" {
+		return stamped
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

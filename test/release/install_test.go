@@ -27,6 +27,7 @@ func TestAnArchiveWorksOnItsOwn(t *testing.T) {
 	output(t, command(t, dir, "tar", "-xzf", archives[0]))
 	home := strings.TrimSuffix(archives[0], ".tar.gz")
 	require.FileExists(t, filepath.Join(home, "deploy", "lockstep.service"))
+	require.Contains(t, home, "_"+strings.Fields(output(t, command(t, home, "./lockstep", "--version")))[2]+"_")
 	tryAsANewUser(t, filepath.Join(home, "lockstep"), home)
 }
 
