@@ -49,7 +49,7 @@ func (s *session) parse(spec *command.Spec, args [][]byte, db int) (*call, error
 			strings.ToUpper(spec.Name), c.keys[0].Mapping().Pattern)
 	case c.isMapped != nil:
 		if c.ours, c.theirs = spec.Split(args, c.isMapped); c.theirs == nil { // an MSET that lacks a value
-			c.invalid = errArity(spec.Name)
+			c.invalid = command.WrongArity(spec.Name)
 			return c, nil
 		}
 		args = c.ours

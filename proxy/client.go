@@ -121,7 +121,7 @@ func (s *session) clientReply(r request) {
 	case "skip":
 		s.client.skipNext = true
 	default:
-		s.refuse(errSyntax)
+		s.refuse(command.ErrSyntax)
 	}
 }
 

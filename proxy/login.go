@@ -15,7 +15,6 @@ import (
 const maxLogin = 16 << 10
 
 const (
-	errSyntax    = command.Error("ERR syntax error")
 	errWrongPass = command.Error("WRONGPASS invalid username-password pair or user is disabled.")
 	errHelloAuth = command.Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO AUTH " +
 		"<user> <pass> option can be used to authenticate the client and select the RESP protocol version at the same time")
@@ -31,11 +30,11 @@ func (s *session) auth(r request) {
 	to := s.profile
 	switch to.Login = login; {
 	case len(r.Args) < 2:
-		s.refuse(errArity(r.name))
+		s.refuse(command.WrongArity(r.name))
 	case s.multi != nil:
 		s.refuse(notInMulti(r.name))
 	case len(r.Args) > 3:
-		s.refuse(errSyntax)
+		s.refuse(command.ErrSyntax)
 	case len(login.User) > maxLogin || len(login.Password) > maxLogin:
 		s.refuse(errWrongPass)
 	case s.change(to, args, func(w *resp.Writer) bool { return s.accepts(login) && writeOK(w) }):

@@ -16,7 +16,7 @@ import (
 // dispatchKeyed handles a command of the command table, whose keys may or may not be mapped.
 func (s *session) dispatchKeyed(spec *command.Spec, cmd redcon.Command) {
 	if !spec.Accepts(len(cmd.Args)) {
-		s.refuse(errArity(spec.Name))
+		s.refuse(command.WrongArity(spec.Name))
 		return
 	}
 	s.keys = spec.Keys(s.keys[:0], cmd.Args)
@@ -60,10 +60,6 @@ func (s *session) dispatchKeyed(spec *command.Spec, cmd redcon.Command) {
 	default:
 		s.enqueue(spec, cmd)
 	}
-}
-
-func errArity(name string) error {
-	return command.Error("ERR wrong number of arguments for '" + name + "' command")
 }
 
 func (s *session) check(args [][]byte, keys []int) error {

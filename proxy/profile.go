@@ -55,7 +55,7 @@ func ask(link sharedConn, args []string) ([]byte, error) {
 
 func (s *session) selectDB(r request) {
 	if len(r.Args) != 2 {
-		s.refuse(errArity(r.name))
+		s.refuse(command.WrongArity(r.name))
 		return
 	}
 	to, args := s.profile, []string{"SELECT", string(r.Args[1])}
@@ -97,7 +97,7 @@ func (s *session) selectInTransaction(r request, to upstream.Profile, isInt bool
 
 func (s *session) reset(r request) {
 	if len(r.Args) != 1 {
-		s.refuse(errArity(r.name))
+		s.refuse(command.WrongArity(r.name))
 		return
 	}
 	s.settle()

@@ -28,7 +28,7 @@ func isScriptCall(name string) bool {
 // runScript runs a script here if it may touch a mapped key, and otherwise passes it to Redis.
 func (s *session) runScript(r request) {
 	if len(r.Args) < 3 {
-		s.refuse(errArity(r.name))
+		s.refuse(command.WrongArity(r.name))
 		return
 	}
 	found, id, facts, err := s.identifyScript(r)

@@ -14,7 +14,7 @@ func (e Error) Error() string { return string(e) }
 
 const (
 	errWrongType      Error = "WRONGTYPE Operation against a key holding the wrong kind of value"
-	errSyntax         Error = "ERR syntax error"
+	ErrSyntax         Error = "ERR syntax error"
 	errNotInteger     Error = "ERR value is not an integer or out of range"
 	errHashNotInteger Error = "ERR hash value is not an integer"
 	errOverflow       Error = "ERR increment or decrement would overflow"
@@ -30,7 +30,8 @@ const (
 	errGTAndLT        Error = "ERR GT and LT options at the same time are not compatible"
 )
 
-func wrongArity(name string) Error {
+// WrongArity is the error for a command with too few or too many arguments.
+func WrongArity(name string) Error {
 	return Error("ERR wrong number of arguments for '" + name + "' command")
 }
 

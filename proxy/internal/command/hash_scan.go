@@ -73,11 +73,11 @@ func parseScanOptions(args [][]byte) (scanOptions, error) {
 				return opts, errNotInteger
 			}
 			if count < 1 {
-				return opts, errSyntax
+				return opts, ErrSyntax
 			}
 			args = args[2:]
 		default:
-			return opts, errSyntax
+			return opts, ErrSyntax
 		}
 	}
 	return opts, nil

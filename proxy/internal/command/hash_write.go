@@ -30,7 +30,7 @@ type assignments struct {
 func parseAssignments(c call) (assignments, error) {
 	pairs := c.args[2:]
 	if len(pairs)%2 != 0 {
-		return assignments{}, wrongArity(c.name)
+		return assignments{}, WrongArity(c.name)
 	}
 	if err := c.expect(hashKind); err != nil {
 		return assignments{}, err

@@ -88,7 +88,7 @@ func (s *Spec) Keys(dst []int, args [][]byte) []int {
 // The plan refers to args and keys, which must not change while it is in use.
 func (s *Spec) Prepare(args [][]byte, keys []Key) (Plan, error) {
 	if !s.Accepts(len(args)) || s.dangles(args) {
-		return Plan{}, wrongArity(s.Name)
+		return Plan{}, WrongArity(s.Name)
 	}
 	return s.prepare(call{name: s.Name, args: args, keys: keys})
 }

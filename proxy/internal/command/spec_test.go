@@ -50,7 +50,7 @@ func TestAnOddMSETIsRefusedWhole(t *testing.T) {
 	ours, theirs := s.Split(args, []bool{true, false})
 	assert.Nil(t, theirs)
 	_, err := s.Prepare(ours, nil)
-	assert.Equal(t, wrongArity("mset"), err)
+	assert.Equal(t, WrongArity("mset"), err)
 }
 
 func TestMergeSpeaksTheClientsProtocol(t *testing.T) {

@@ -46,7 +46,7 @@ func getex(c call) (Plan, error) {
 	for rest := c.args[2:]; len(rest) > 0; {
 		var ok bool
 		if rest, ok = expiry.take(rest, "persist"); !ok {
-			return Plan{}, errSyntax
+			return Plan{}, ErrSyntax
 		}
 	}
 	invalid := expiry.check(c.name)

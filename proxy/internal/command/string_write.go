@@ -45,7 +45,7 @@ func set(c call) (Plan, error) {
 			rest, ok = expiry.take(rest, "keepttl")
 		}
 		if !ok || opts.nx && opts.xx {
-			return Plan{}, errSyntax
+			return Plan{}, ErrSyntax
 		}
 	}
 	if err := expiry.check(c.name); err != nil {

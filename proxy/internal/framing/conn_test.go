@@ -101,7 +101,7 @@ func TestClientThatNeverReadsIsDropped(t *testing.T) {
 			_, err = c.Write(p)
 		}
 		require.ErrorIs(t, err, errStalled)
-		eventually(t, func() bool { return s.Open() == 0 })
+		eventually(t, func() bool { return s.open() == 0 })
 		require.Contains(t, receive(t, logged), "limits.unread_replies")
 		require.Empty(t, logged)
 
@@ -144,7 +144,7 @@ func TestCloseDeliversAReplyLargerThanTheLimit(t *testing.T) {
 
 		send(t, client, string(reply)) // a client that finishes sending first
 		require.Equal(t, flood, len(rest(t, client)))
-		eventually(t, func() bool { return s.Open() == 0 })
+		eventually(t, func() bool { return s.open() == 0 })
 	})
 }
 
@@ -153,7 +153,7 @@ func TestCloseGivesUpOnAClientThatNeverReads(t *testing.T) {
 	_, c := s.hold("")
 	send(t, c, strings.Repeat("v", flood))
 	require.NoError(t, c.Close())
-	eventually(t, func() bool { return s.Open() == 0 })
+	eventually(t, func() bool { return s.open() == 0 })
 }
 
 func TestWatchSeesTheEnd(t *testing.T) {

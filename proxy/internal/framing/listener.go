@@ -140,14 +140,6 @@ func (l *Listener) isDraining() bool {
 	return l.draining
 }
 
-// Open returns the number of connections, counting those that are closed but
-// still delivering replies.
-func (l *Listener) Open() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.served)
-}
-
 // Drain stops accepting and ends every connection's input, except for commands
 // that More has promised. It waits until all connections are closed and their
 // replies delivered, or ctx ends and it cuts them off. Only then does Accept fail.

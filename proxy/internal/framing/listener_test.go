@@ -23,10 +23,10 @@ func TestSurplusClientsAreToldSo(t *testing.T) {
 		second := s.dial()
 		send(t, second, "PING\r\n")
 		require.Equal(t, "-ERR max number of clients reached\r\n", rest(t, second))
-		require.Equal(t, 1, s.Open())
+		require.Equal(t, 1, s.open())
 
 		require.NoError(t, first.Close())
-		eventually(t, func() bool { return s.Open() == 0 })
+		eventually(t, func() bool { return s.open() == 0 })
 		third := s.dial()
 		send(t, third, "PING\r\n")
 		expect(t, third, "+PONG\r\n")
@@ -108,7 +108,7 @@ func TestDrainFinishesWhatIsUnderWay(t *testing.T) {
 		require.Equal(t, "+OK\r\n+PONG\r\n", rest(t, promised))
 		receive(t, drained)
 		receive(t, s.served)
-		require.Zero(t, s.Open())
+		require.Zero(t, s.open())
 	})
 }
 
@@ -122,5 +122,13 @@ func TestDrainCutsOffTheRestWhenItsContextEnds(t *testing.T) {
 	receive(t, drained)
 	receive(t, s.served)
 	require.True(t, c.Closed())
-	require.Zero(t, s.Open())
+	require.Zero(t, s.open())
+}
+
+// open returns the number of connections, counting those that are closed but
+// still delivering replies.
+func (l *Listener) open() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.served)
 }
