@@ -248,7 +248,7 @@ func (f *feed) invalidate(ctx context.Context, entries []store.Entry) error {
 	differs := func(m *cache.Marker) bool {
 		return m.Database != f.seenDatabase() || len(differing(m.Mappings, c.claims())) > 0
 	}
-	if err == nil && (len(trust.superseded)+len(trust.foreign) > 0 || slices.ContainsFunc(others, differs)) {
+	if err == nil && (trust.outdated() || slices.ContainsFunc(others, differs)) {
 		return errSuperseded
 	}
 	return err

@@ -64,14 +64,17 @@ func (k *keeper) followSlots(ctx context.Context, view cache.View) error {
 // dropImports deletes mapped keys as they arrive with a slot, without waiting for the move to end. If its
 // source forgets the move, writes no longer reach them, and a repair may carry them back into a trusted slot.
 func (k *keeper) dropImports(ctx context.Context, view cache.View) error {
-	began := time.Now()
+	if len(view.Importing) == 0 {
+		return nil
+	}
+	wanted, began := matchers(view.Marker.Mappings), time.Now()
 	for _, i := range rand.Perm(len(view.Importing)) { // so that the budget leaves none out for good
 		if time.Since(began) > adoptBudget {
 			break
 		}
 		names, _, err := k.primary.InSlot(ctx, view.Importing[i])
 		if err == nil {
-			err = k.primary.DropImported(ctx, matching(matchers(view.Marker.Mappings), 0, names))
+			err = k.primary.DropImported(ctx, matching(wanted, 0, names))
 		}
 		if err != nil {
 			return fmt.Errorf("sweeping slot %d: %w", view.Importing[i], err)

@@ -44,7 +44,7 @@ func (b *Backend) Stats() Stats {
 
 func (t *Trust) state() TrustState {
 	switch {
-	case len(t.superseded)+len(t.foreign) > 0 || errors.Is(t.doubt, errSuperseded):
+	case t.outdated() || errors.Is(t.doubt, errSuperseded):
 		return Superseded
 	case t.doubt != nil:
 		return Unverified

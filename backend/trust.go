@@ -42,6 +42,9 @@ type belief struct {
 	dropped    []matcher          // former mappings whose keys are still in Redis
 }
 
+// outdated reports whether a newer proxy has other mappings.
+func (b *belief) outdated() bool { return len(b.superseded)+len(b.foreign) > 0 }
+
 // standing is the belief about one primary.
 type standing struct {
 	belief
@@ -118,7 +121,7 @@ func (b *Backend) Ready() error {
 	if err := b.databaseErr.Load(); err != nil {
 		return *err
 	}
-	if trust.doubt == nil && (len(trust.superseded) > 0 || len(trust.foreign) > 0) {
+	if trust.doubt == nil && trust.outdated() {
 		return errSuperseded
 	}
 	return cmp.Or(trust.doubt, trust.lag)
@@ -233,7 +236,7 @@ func (b *Backend) replace(next *Trust) {
 	b.trust.Store(next)
 	close(old.replaced)
 	switch {
-	case len(next.superseded)+len(next.foreign) > 0 && len(old.superseded)+len(old.foreign) == 0:
+	case next.outdated() && !old.outdated():
 		b.log.Warn("superseded: writes to the tables concerned are refused", "reason", errSuperseded)
 	case next.doubt == nil && old.doubt != nil:
 		b.log.Info("serving from the cache")

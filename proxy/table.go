@@ -25,10 +25,8 @@ type commandTable struct {
 
 // lookup returns nil for a command that Redis does not know.
 func (t *commandTable) lookup(args [][]byte) (*catalog.Command, error) {
-	if known := t.current.Load(); known != nil {
-		if info := known.Lookup(args); info != nil {
-			return info, nil
-		}
+	if info := t.known(args); info != nil {
+		return info, nil
 	}
 	err := t.reload(context.Background())
 	if known := t.current.Load(); known != nil {
@@ -37,23 +35,25 @@ func (t *commandTable) lookup(args [][]byte) (*catalog.Command, error) {
 	return nil, fmt.Errorf("reading its COMMAND table: %w", err)
 }
 
-// readOnly is false when in doubt, and never asks Redis.
-func (t *commandTable) readOnly(args [][]byte) bool {
-	known := t.current.Load()
-	if known == nil {
-		return false
+// known is lookup without asking Redis.
+func (t *commandTable) known(args [][]byte) *catalog.Command {
+	if current := t.current.Load(); current != nil {
+		return current.Lookup(args)
 	}
-	info := known.Lookup(args)
+	return nil
+}
+
+// readOnly is false when in doubt.
+func (t *commandTable) readOnly(args [][]byte) bool {
+	info := t.known(args)
 	return info != nil && info.ReadOnly
 }
 
-// firstKey is "" when in doubt, since another argument may be a password. It never asks Redis.
+// firstKey is "" when in doubt, since another argument may be a password.
 func (t *commandTable) firstKey(args [][]byte) string {
-	if known := t.current.Load(); known != nil {
-		if info := known.Lookup(args); info != nil && info.Accepts(len(args)) {
-			for _, at := range info.Keys(nil, args) {
-				return fmt.Sprintf("%.1024s", args[at])
-			}
+	if info := t.known(args); info != nil && info.Accepts(len(args)) {
+		if keys := info.Keys(nil, args); len(keys) > 0 {
+			return fmt.Sprintf("%.1024s", args[keys[0]])
 		}
 	}
 	return ""

@@ -56,6 +56,14 @@ type Entry struct {
 
 const entryColumns = "CAST(id AS text), target, CAST(ids AS text)"
 
+func parseEntries(rows [][]sql.NullString, err error) ([]Entry, error) {
+	entries := make([]Entry, len(rows))
+	for i, row := range rows {
+		entries[i] = parseEntry(row)
+	}
+	return entries, err
+}
+
 func parseEntry(row []sql.NullString) Entry {
 	entry := Entry{Target: row[1].String}
 	entry.ID, _ = strconv.ParseInt(row[0].String, 10, 64)

@@ -29,12 +29,8 @@ func (c postgresChanges) quoted() string {
 	return exact
 }
 
-func (c postgresChanges) rows(ctx context.Context, statements string) (rows [][]sql.NullString, err error) {
-	err = c.db.once(ctx, func(s *session) error {
-		rows = nil
-		return s.query(begin(ctx, true)+statements+"; COMMIT", func(row []sql.NullString) { rows = append(rows, row) })
-	})
-	return rows, err
+func (c postgresChanges) rows(ctx context.Context, statements string) ([][]sql.NullString, error) {
+	return c.db.collect(ctx, statements+"; COMMIT")
 }
 
 // column returns the first column of a query.
@@ -64,12 +60,7 @@ func (c postgresChanges) Triggers(ctx context.Context, watches []Watch) (bool, [
 }
 
 func (c postgresChanges) entries(ctx context.Context, statements string) ([]Entry, error) {
-	rows, err := c.rows(ctx, statements)
-	entries := make([]Entry, len(rows))
-	for i, row := range rows {
-		entries[i] = parseEntry(row)
-	}
-	return entries, err
+	return parseEntries(c.rows(ctx, statements))
 }
 
 // The table's statistics say that it is empty, just when a large update has left it full of dead rows.

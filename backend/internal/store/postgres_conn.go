@@ -162,6 +162,15 @@ func (p *postgres) once(ctx context.Context, use func(*session) error) error {
 	return err
 }
 
+// collect returns all the rows of statements that end the transaction which it opens. They may run twice.
+func (p *postgres) collect(ctx context.Context, statements string) (rows [][]sql.NullString, err error) {
+	err = p.once(ctx, func(s *session) error {
+		rows = nil
+		return s.query(begin(ctx, true)+statements, func(row []sql.NullString) { rows = append(rows, row) })
+	})
+	return rows, err
+}
+
 func (s *session) release() { _ = s.conn.Close() }
 
 // abort ends any open transaction. A connection in an unknown state does not go back to the pool.

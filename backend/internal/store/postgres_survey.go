@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"net"
@@ -16,12 +15,8 @@ import (
 )
 
 // ask runs statements in a transaction that writes nothing, and returns their rows.
-func (p *postgres) ask(ctx context.Context, statements string) (rows [][]string, err error) {
-	err = p.once(ctx, func(s *session) error {
-		rows = nil
-		return s.query(begin(ctx, true)+"SET LOCAL lock_timeout = 0;"+statements+"; ROLLBACK", func(row []sql.NullString) { rows = append(rows, texts(row)) })
-	})
-	return rows, err
+func (p *postgres) ask(ctx context.Context, statements string) ([][]string, error) {
+	return texts(p.collect(ctx, "SET LOCAL lock_timeout = 0;"+statements+"; ROLLBACK"))
 }
 
 // ConnectionFix says what to do about a failure to reach a database.

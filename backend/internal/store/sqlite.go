@@ -62,6 +62,17 @@ func (d *sqliteDB) Read(ctx context.Context, _ []int64, rows []*Row) (map[int64]
 	return held, loadSQLite(ctx, tx, rows)
 }
 
+// collect returns all the rows of a query.
+func (d *sqliteDB) collect(ctx context.Context, query string, args ...any) (rows [][]sql.NullString, err error) {
+	result, err := d.pool.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, classifySQLite(err)
+	}
+	defer result.Close()
+	err = scanAll(result, func(row []sql.NullString) { rows = append(rows, row) })
+	return rows, classifySQLite(err)
+}
+
 type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -70,14 +69,7 @@ func (c sqliteChanges) Triggers(ctx context.Context, watches []Watch) (bool, []W
 }
 
 func (c sqliteChanges) entries(ctx context.Context, query string, args ...any) ([]Entry, error) {
-	rows, err := c.db.pool.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, classifySQLite(err)
-	}
-	defer rows.Close()
-	var entries []Entry
-	err = scanAll(rows, func(row []sql.NullString) { entries = append(entries, parseEntry(row)) })
-	return entries, classifySQLite(err)
+	return parseEntries(c.db.collect(ctx, query, args...))
 }
 
 func (c sqliteChanges) Read(ctx context.Context, after int64, limit int) ([]Entry, error) {

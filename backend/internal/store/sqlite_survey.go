@@ -2,24 +2,13 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"slices"
 	"strings"
 )
 
-func (d *sqliteDB) ask(ctx context.Context, query string, args ...any) (rows [][]string, err error) {
-	result, err := d.pool.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, classifySQLite(err)
-	}
-	err = scanAll(result, func(row []sql.NullString) { rows = append(rows, texts(row)) })
-	return rows, classifySQLite(errors.Join(err, result.Close()))
-}
-
 func (d *sqliteDB) Tables(ctx context.Context) ([]string, error) {
-	rows, err := d.ask(ctx, `SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
-		AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'lockstep_*' ORDER BY name`)
+	rows, err := texts(d.collect(ctx, `SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
+		AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'lockstep_*' ORDER BY name`))
 	return slices.Concat(rows...), err
 }
 
@@ -31,7 +20,7 @@ func (d *sqliteDB) List(ctx context.Context, relation *Relation, order []Column,
 	for _, id := range after {
 		marks, args = append(marks, "?"), append(args, id)
 	}
-	return d.ask(ctx, listSQL(relation, order, marks, limit), args...)
+	return texts(d.collect(ctx, listSQL(relation, order, marks, limit), args...))
 }
 
 func (d *sqliteDB) ReadSQL(row *Row) string {
@@ -44,7 +33,7 @@ func (d *sqliteDB) Review(context.Context, int) ([]Problem, error) { return nil,
 
 func (d *sqliteDB) ReviewView(ctx context.Context, view *View, _ Needs) ([]Problem, error) {
 	query, ids := sqliteSelect(&Row{View: view, IDs: strings.Repeat("1"+Separator, len(view.Keys)-1) + "1"})
-	plan, err := d.ask(ctx, "EXPLAIN QUERY PLAN "+query, ids...)
+	plan, err := texts(d.collect(ctx, "EXPLAIN QUERY PLAN "+query, ids...))
 	if err == nil && !slices.ContainsFunc(slices.Concat(plan...), func(step string) bool { return strings.HasPrefix(step, "SEARCH ") }) {
 		return []Problem{{Text: unindexed}}, nil
 	}

@@ -66,10 +66,13 @@ func listSQL(relation *Relation, order []Column, after []string, limit int) stri
 		relation.Name, strings.Join(tests, " AND "), columns, limit)
 }
 
-func texts(row []sql.NullString) []string {
-	out := make([]string, len(row))
-	for i, cell := range row {
-		out[i] = cell.String
+// texts passes on a result, with "" for NULL.
+func texts(rows [][]sql.NullString, err error) ([][]string, error) {
+	out := make([][]string, len(rows))
+	for i, row := range rows {
+		for _, cell := range row {
+			out[i] = append(out[i], cell.String)
+		}
 	}
-	return out
+	return out, err
 }
