@@ -9,7 +9,6 @@ import (
 	"net/http/pprof"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"lockstep/internal/metrics"
@@ -28,7 +27,7 @@ type Source interface {
 }
 
 // NewServer returns the server.
-func NewServer(source Source, registry prometheus.Gatherer, profiles bool) *http.Server {
+func NewServer(source Source, registry *metrics.Metrics, profiles bool) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -39,7 +38,7 @@ func NewServer(source Source, registry prometheus.Gatherer, profiles bool) *http
 		fmt.Fprintln(w, "ready")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
-	mux.Handle("GET /status.json", statusHandler{source, registry})
+	mux.Handle("GET /status.json", statusHandler{source, registry.Latencies})
 	files, _ := fs.Sub(page, "page") // It fails only on a malformed name.
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'")

@@ -59,8 +59,8 @@ type mapping struct {
 }
 
 type statusHandler struct {
-	source   Source
-	registry prometheus.Gatherer
+	source    Source
+	latencies prometheus.Gatherer
 }
 
 func (h statusHandler) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
@@ -85,7 +85,7 @@ func (h statusHandler) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 			m.Pattern, m.DB, cmp.Or(m.Table, "a query"), m.Columns, m.Hash, m.ReadThrough, config.FormatDuration(m.TTL), slices.Contains(stores.Recorded, m.Pattern),
 		})
 	}
-	s.readLatencies(h.registry)
+	s.readLatencies(h.latencies)
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	_ = json.NewEncoder(w).Encode(s)
@@ -95,9 +95,6 @@ func (s *status) readLatencies(registry prometheus.Gatherer) {
 	families, _ := registry.Gather() // With an error it still gives what it could gather.
 	s.Latencies = map[string][]int64{}
 	for _, family := range families {
-		if family.GetName() != "lockstep_request_duration_seconds" {
-			continue
-		}
 		for _, series := range family.GetMetric() {
 			var counts []int64
 			s.Bounds = nil

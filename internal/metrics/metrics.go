@@ -19,6 +19,9 @@ const namespace = "lockstep"
 // Metrics is a registry, and the instruments that the proxy's parts report to.
 type Metrics struct {
 	*prometheus.Registry
+	// Latencies has only the requests' durations, so that the status page's poll need not gather the rest.
+	Latencies *prometheus.Registry
+
 	durations         [proxy.PassThrough + 1]prometheus.Observer
 	waits             []prometheus.Observer // by shard
 	refreshes, writes batches
@@ -31,13 +34,14 @@ var seconds = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05,
 
 // New returns Metrics that take their counters from state at each scrape.
 func New(shards int, state func() State) *Metrics {
-	m := &Metrics{Registry: prometheus.NewRegistry()}
+	m := &Metrics{Registry: prometheus.NewRegistry(), Latencies: prometheus.NewRegistry()}
 	m.MustRegister(stateCollector(state), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(m.Registry)
 	histogram := func(name, help, label string, buckets []float64) *prometheus.HistogramVec {
 		return auto.NewHistogramVec(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets}, []string{label})
 	}
 	durations := histogram("request_duration_seconds", "Time to answer. Commands of a pipeline that ran together count once.", "kind", seconds)
+	m.Latencies.MustRegister(durations)
 	for work, kind := range map[proxy.Work]string{
 		proxy.Hit: "hit", proxy.Miss: "miss", proxy.Write: "write", proxy.Transaction: "transaction", proxy.PassThrough: "passthrough",
 	} {
