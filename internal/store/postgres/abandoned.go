@@ -33,7 +33,7 @@ func (p *database) stillBusy(ctx context.Context, processes []process) (busy []p
 	if err != nil {
 		return nil, err
 	}
-	query := open(ctx, " READ ONLY", true) + fmt.Sprintf(busySQL, arrayLiteral(pids, "text"), arrayLiteral(moments, "text")) + "; COMMIT"
+	query := open(ctx, " READ ONLY") + fmt.Sprintf(busySQL, arrayLiteral(pids, "text"), arrayLiteral(moments, "text")) + "; COMMIT"
 	err = s.query(query, func(row []sql.NullString) { busy = append(busy, process{row[0].String, row[1].String}) })
 	if err != nil {
 		elastic.Discard(s.conn)

@@ -40,9 +40,10 @@ type pqConn interface {
 
 type socketConn struct {
 	pqConn
-	socket  net.Conn
-	process process
-	current func() bool
+	socket   net.Conn
+	process  process
+	prepared *prepared
+	current  func() bool
 }
 
 // ResetSession retires a connection that still leads to a former primary.
@@ -76,6 +77,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 		return classify(err)
 	})
 	if err == nil {
+		conn.prepared = newPrepared(opened, conn.process.pid)
 		conn.current = func() bool { return *c.latest.Load() == identity }
 		c.latest.Store(&identity)
 		if c.seen(identity); identity == "" {
@@ -130,11 +132,12 @@ func (d *deadlineDialer) DialTimeout(network, address string, _ time.Duration) (
 // session is a connection out of the pool. Its socket's deadline bounds every statement, and
 // database/sql never repeats a statement on it.
 type session struct {
-	conn    *sqlx.Conn
-	socket  net.Conn
-	process process
-	quota   *quota.Quota[process]
-	write   bool
+	conn     *sqlx.Conn
+	socket   net.Conn
+	process  process
+	prepared *prepared
+	quota    *quota.Quota[process]
+	write    bool
 }
 
 // connect takes a connection outside the quota.
@@ -146,7 +149,8 @@ func (p *database) connect(ctx context.Context) (*session, error) {
 	s := &session{conn: conn}
 	deadline, _ := ctx.Deadline()
 	_ = conn.Raw(func(raw any) error {
-		s.socket, s.process = raw.(*socketConn).socket, raw.(*socketConn).process
+		c := raw.(*socketConn)
+		s.socket, s.process, s.prepared = c.socket, c.process, c.prepared
 		return s.socket.SetDeadline(deadline) // It fails only on a closed socket, as the first statement will.
 	})
 	return s, nil
@@ -189,7 +193,7 @@ func (p *database) once(ctx context.Context, use func(*session) error) error {
 func (p *database) collect(ctx context.Context, statements string) (rows [][]sql.NullString, err error) {
 	err = p.once(ctx, func(s *session) error {
 		rows = nil
-		return s.query(begin(ctx, true)+statements, func(row []sql.NullString) { rows = append(rows, row) })
+		return s.query(begin(ctx)+statements, func(row []sql.NullString) { rows = append(rows, row) })
 	})
 	return rows, err
 }
@@ -217,7 +221,12 @@ func (s *session) exec(statements string) error {
 
 // query runs several statements in one round trip, and passes on the rows of all of them.
 func (s *session) query(statements string, receive func(row []sql.NullString)) error {
-	return classify(sqlrows.Query(s.conn, statements, receive))
+	defer s.prepared.endTrip()
+	return classify(sqlrows.Query(s.conn, statements, func(row []sql.NullString) {
+		if !s.prepared.confirm(row) {
+			receive(row)
+		}
+	}))
 }
 
 func classify(err error) error {
@@ -235,7 +244,7 @@ func classify(err error) error {
 		return store.ErrSlow
 	}
 	switch failure.Code.Class() {
-	case "08", "25", "3B", "53", "57", "58", "XX": // the connection, the transaction or the server is in trouble
+	case "08", "25", "26", "3B", "53", "57", "58", "XX": // the connection, the transaction or the server is in trouble
 	default:
 		if !failure.Fatal() {
 			return store.Refusal(failure.Message)

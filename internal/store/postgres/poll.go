@@ -68,7 +68,7 @@ func (c changeTable) Remove(ctx context.Context, ids []int64) error {
 		same = c.incarnation() + " = " + pq.QuoteLiteral(read)
 	}
 	rows, err := c.poll(ctx, "", fmt.Sprintf("%sSET LOCAL synchronous_commit = off; DELETE FROM %s WHERE id = ANY(%s) AND %[4]s; SELECT txid_current()::text WHERE %[4]s",
-		byIndex, c.quoted(), lockArray(ids), same))
+		byIndex, c.quoted(), arrayLiteral(numbers(ids...), "int8"), same))
 	if err == nil && read != "" && len(rows) > 0 {
 		c.skips.noteRemoval(read, removal{id: slices.Max(ids), xid: parseXID(rows[0][0].String)})
 	}
@@ -79,7 +79,7 @@ func (c changeTable) Remove(ctx context.Context, ids []int64) error {
 func (c changeTable) poll(ctx context.Context, mode, statements string) (rows [][]sql.NullString, err error) {
 	err = c.db.once(ctx, func(s *session) error {
 		rows = nil
-		return c.skips.noteError(s.query(open(ctx, mode, true)+statements+"; COMMIT", func(row []sql.NullString) { rows = append(rows, row) }))
+		return c.skips.noteError(s.query(open(ctx, mode)+statements+"; COMMIT", func(row []sql.NullString) { rows = append(rows, row) }))
 	})
 	return rows, c.skips.noteError(err)
 }

@@ -28,7 +28,7 @@ func (p *database) Related(ctx context.Context, relation *store.Relation, match 
 		if len(ids) == 0 {
 			return nil, nil
 		}
-		statement.Match = setOf(view, ids).condition()
+		statement.Match = setOf(view, ids).condition(arrayLiteral)
 		return p.ask(ctx, statement.String())
 	}
 	ids = slices.DeleteFunc(sqltext.TextIDs(ids, len(match)), func(id []string) bool { return hasBadInteger(match, id) })
@@ -72,7 +72,7 @@ func hasBadInteger(columns []store.Column, id []string) bool {
 // castable returns the ids that are values of the keys' types. It finds them by halving, since
 // only PostgreSQL 16 and later can test a value without failing.
 func (p *database) castable(ctx context.Context, view *store.View, ids [][]string) ([][]string, error) {
-	_, err := p.ask(ctx, "SELECT num_nulls("+sqltext.Commas(setOf(view, ids).idArrays())+")")
+	_, err := p.ask(ctx, "SELECT num_nulls("+sqltext.Commas(setOf(view, ids).idArrays(arrayLiteral))+")")
 	if !errors.As(err, new(store.Refusal)) {
 		return ids, err
 	}

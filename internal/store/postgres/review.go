@@ -68,7 +68,9 @@ func (p *database) List(ctx context.Context, relation *store.Relation, order []s
 	return p.ask(ctx, sqltext.List(relation, order, after, limit, where))
 }
 
-func (p *database) ReadSQL(row *store.Row) string { return groupRows([]*store.Row{row}).union() }
+func (p *database) ReadSQL(row *store.Row) string {
+	return groupRows([]*store.Row{row}).union(arrayLiteral)
+}
 
 func (p *database) Review(ctx context.Context, pool int) (problems []store.Problem, err error) {
 	rows, err := p.ask(ctx, `SELECT name, setting FROM pg_settings UNION ALL SELECT 'standbys', count(*)::text FROM pg_stat_get_wal_senders()`)

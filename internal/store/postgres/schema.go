@@ -147,7 +147,7 @@ func spellings(name string) (exact, folded string) {
 // InspectQuery keeps the driver's names for the types, which fingerprints hold.
 func (p *database) InspectQuery(ctx context.Context, query string) (relation *store.Relation, err error) {
 	err = p.once(ctx, func(s *session) error {
-		if err := s.exec(begin(ctx, true) + "SET TRANSACTION READ ONLY; SET LOCAL jit = off"); err != nil {
+		if err := s.exec(begin(ctx) + "SET TRANSACTION READ ONLY; SET LOCAL jit = off"); err != nil {
 			return err
 		}
 		relation, err = sqlrows.DescribeQuery(context.Background(), s.conn, query, func(name, typeName string) store.Column {

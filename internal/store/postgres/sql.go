@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lib/pq"
-
 	"lockstep/internal/mapping/keypattern"
 	"lockstep/internal/store"
 	"lockstep/internal/store/internal/sqltext"
@@ -101,21 +99,21 @@ var fixedFormats = map[string]bool{"pg_catalog.json": true, "pg_catalog.jsonb": 
 func isDate(c store.Column) bool { return c.IDType == keypattern.Date }
 
 // idArray makes NULL of an id that is no label of its enum, where a cast would fail the others too.
-func idArray(ids []sql.NullString, c store.Column) string {
+func idArray(array arrayFunc, ids []sql.NullString, c store.Column) string {
 	switch castTo := cmp.Or(c.Cast, c.Type); {
 	case c.IsEnum:
-		return fmt.Sprintf("ARRAY(SELECT (SELECT label FROM unnest(enum_range(NULL::%s)) label WHERE label::text = id) FROM unnest(%s) id)", castTo, arrayLiteral(ids, "text"))
+		return fmt.Sprintf("ARRAY(SELECT (SELECT label FROM unnest(enum_range(NULL::%s)) label WHERE label::text = id) FROM unnest(%s) id)", castTo, array(ids, "text"))
 	case c.IDType == keypattern.Inet: // A cidr takes only some of them.
-		return arrayLiteral(ids, "pg_catalog.inet")
+		return array(ids, "pg_catalog.inet")
 	default:
-		return arrayLiteral(ids, castTo)
+		return array(ids, castTo)
 	}
 }
 
-// outputs lists what set n returns, padded to width columns for a union.
-func (s *rowSet) outputs(n, width int) string {
+// outputs lists the ids and the values, padded to width columns for a union.
+func (s *rowSet) outputs(width int) string {
 	cells := sqltext.Each(slices.Concat(s.view.Keys, s.view.Columns), asText)
-	return fmt.Sprintf("'%d'::text, %s%s", n, sqltext.Commas(cells), strings.Repeat(", NULL::text", max(width-len(cells), 0)))
+	return sqltext.Commas(cells) + strings.Repeat(", NULL::text", max(width-len(cells), 0))
 }
 
 func asText(_ int, c store.Column) string {
@@ -126,7 +124,7 @@ func asText(_ int, c store.Column) string {
 }
 
 // holds is the condition that a row has these values.
-func (s *rowSet) holds(values []sql.NullString) string {
+func (s *rowSet) holds(array arrayFunc, values []sql.NullString) string {
 	values = slices.Clone(values)
 	cells := sqltext.Each(s.view.Columns, func(i int, c store.Column) string {
 		if c.Binary {
@@ -134,22 +132,22 @@ func (s *rowSet) holds(values []sql.NullString) string {
 		}
 		return asText(i, c) + ` COLLATE "C"`
 	})
-	return "ARRAY[" + sqltext.Commas(cells) + "] = " + arrayLiteral(values, "text")
+	return "ARRAY[" + sqltext.Commas(cells) + "] = " + array(values, "text")
 }
 
 // idArrays returns an array of ids for each key column.
-func (s *rowSet) idArrays() []string {
+func (s *rowSet) idArrays(array arrayFunc) []string {
 	ids := make([][]sql.NullString, len(s.view.Keys))
 	for _, row := range s.rows {
 		for i, id := range row.SplitIDs() {
 			ids[i] = append(ids[i], sql.NullString{String: id, Valid: true})
 		}
 	}
-	return sqltext.Each(s.view.Keys, func(i int, c store.Column) string { return idArray(ids[i], c) })
+	return sqltext.Each(s.view.Keys, func(i int, c store.Column) string { return idArray(array, ids[i], c) })
 }
 
-func (s *rowSet) condition() string {
-	arrays := s.idArrays()
+func (s *rowSet) condition(array arrayFunc) string {
+	arrays := s.idArrays(array)
 	keys := sqltext.Qualified(s.view.Keys)
 	var tests []string
 	if len(keys) > 1 {
@@ -161,51 +159,69 @@ func (s *rowSet) condition() string {
 	return strings.Join(tests, " AND ") + sqltext.And(s.view.Where)
 }
 
-func (s *rowSet) query(n, width int) string {
-	return "SELECT " + s.outputs(n, width) + " FROM " + s.view.Relation.Name + " t WHERE " + s.condition()
+func (s *rowSet) query(array arrayFunc, n, width int) string {
+	return "SELECT '" + strconv.Itoa(n) + "'::text, " + s.outputs(width) + " FROM " + s.view.Relation.Name + " t WHERE " + s.condition(array)
 }
 
 // union reads all the sets in one statement.
-func (sets rowSets) union() string {
+func (sets rowSets) union(array arrayFunc) string {
 	width := 0
 	for _, s := range sets {
 		width = max(width, len(s.view.Keys)+len(s.view.Columns))
 	}
 	queries := make([]string, len(sets))
 	for n, s := range sets {
-		queries[n] = s.query(n, width)
+		queries[n] = s.query(array, n, width)
 	}
 	for n, s := range sets {
 		if slices.ContainsFunc(s.view.Keys, func(c store.Column) bool { return c.Inexact }) {
-			queries = append(queries, s.spellings(n, width))
+			queries = append(queries, s.spellings(array, n, width))
 		}
 	}
 	return strings.Join(queries, " UNION ALL ")
 }
 
 // spellings returns the ids that the key columns call equal to some row's.
-func (s *rowSet) spellings(n, width int) string {
+func (s *rowSet) spellings(array arrayFunc, n, width int) string {
 	ids := sqltext.Each(s.view.Keys, func(i int, _ store.Column) string { return "lockstep_k" + strconv.Itoa(i) })
 	return fmt.Sprintf("SELECT '%d', %s::text%s FROM unnest(%s) v(%s) WHERE EXISTS (SELECT FROM %s t WHERE (%s) = (%[5]s)%[8]s)",
-		-n-1, strings.Join(ids, "::text, "), strings.Repeat(", NULL", width-len(ids)), sqltext.Commas(s.idArrays()), sqltext.Commas(ids),
+		-n-1, strings.Join(ids, "::text, "), strings.Repeat(", NULL", width-len(ids)), sqltext.Commas(s.idArrays(array)), sqltext.Commas(ids),
 		s.view.Relation.Name, sqltext.Commas(sqltext.Qualified(s.view.Keys)), sqltext.And(s.view.Where))
 }
 
 // selects reads each set in a statement of its own, as a locking clause requires.
-func (sets rowSets) selects(locking string) string {
+func (sets rowSets) selects(p *prepared, locking string) string {
 	var q strings.Builder
 	for n, s := range sets {
-		q.WriteString(s.query(n, 0))
-		if s.forUpdate {
-			q.WriteString(locking)
-		}
-		q.WriteByte(';')
+		q.WriteString(s.sql(p, func(array arrayFunc) string {
+			if s.forUpdate {
+				return s.query(array, n, 0) + locking
+			}
+			return s.query(array, n, 0)
+		}))
 	}
 	return q.String()
 }
 
+// snapshot reads all the sets at one moment. The unions of several are too many to prepare.
+func (sets rowSets) snapshot(p *prepared) string {
+	if len(sets) != 1 {
+		return sets.union(arrayLiteral) + ";"
+	}
+	return sets[0].sql(p, sets.union)
+}
+
+// sql prepares only a statement on a table whose keys alone decide the plan. Elsewhere
+// the planner needs the ids, to pass over partitions or to push them down into a view.
+func (s *rowSet) sql(p *prepared, write statement) string {
+	if relation := s.view.Relation; !relation.IsTable || relation.Partitioned {
+		return write(arrayLiteral) + ";"
+	}
+	return p.sql(write)
+}
+
 // writeStatements makes one statement of the changes that differ only in their rows and values.
-func writeStatements(changes []store.Change) (rowSets, string, error) {
+func writeStatements(p *prepared, changes []store.Change) (rowSets, string, error) {
 	var sets rowSets
 	var groups [][]store.Change
 	for _, change := range changes {
@@ -218,13 +234,16 @@ func writeStatements(changes []store.Change) (rowSets, string, error) {
 		sets[i].add(change.Row)
 		groups[i] = append(groups[i], change)
 	}
+	values := make([][][]sql.NullString, len(groups))
+	for n, group := range groups {
+		var err error
+		if values[n], err = valueArrays(group); err != nil {
+			return nil, "", err
+		}
+	}
 	var q strings.Builder
 	setting := "unset"
 	for n, group := range groups {
-		values, err := valueArrays(group)
-		if err != nil {
-			return nil, "", err
-		}
 		fenced := ""
 		if view := sets[n].view; view.FencedFrom != "" {
 			fenced = view.Watch().Trigger(view.FencedFrom)
@@ -233,29 +252,33 @@ func writeStatements(changes []store.Change) (rowSets, string, error) {
 			q.WriteString("SET LOCAL " + fencedSetting + " = '" + fenced + "';")
 			setting = fenced
 		}
-		q.WriteString(sets[n].write(group[0], values) + sets[n].returning(n, group[0].Verb) + ";")
+		q.WriteString(sets[n].sql(p, func(array arrayFunc) string {
+			return sets[n].write(array, group[0], values[n]) + sets[n].returning(array, n, group[0].Verb)
+		}))
 		sets[n].written = true
 	}
 	return sets, q.String(), nil
 }
 
 // returning adds to the outputs whether the row is still in the view.
-func (s *rowSet) returning(n int, verb store.Verb) string {
+// The set's number is a value, so that the statements of a trip can be one prepared statement.
+func (s *rowSet) returning(array arrayFunc, n int, verb store.Verb) string {
 	remains := "'true'"
 	if verb == store.Delete {
 		remains = "'false'"
 	} else if s.view.Where != "" {
 		remains = "(" + sqltext.Condition(s.view.Where) + " IS TRUE)::text"
 	}
-	return " RETURNING " + s.outputs(n, 0) + ", " + remains
+	return " RETURNING (" + array(texts(strconv.Itoa(n)), "text") + ")[1], " + s.outputs(0) + ", " + remains
 }
 
 // write gives its inputs names that no column in the view's condition is likely to have.
-func (s *rowSet) write(like store.Change, valueArrays []string) string {
+func (s *rowSet) write(array arrayFunc, like store.Change, written [][]sql.NullString) string {
 	table, columns := s.view.Relation.Name, like.Written()
 	keys := sqltext.Each(s.view.Keys, func(i int, _ store.Column) string { return "lockstep_k" + strconv.Itoa(i) })
 	inputs := sqltext.Each(columns, func(i int, _ store.Column) string { return "lockstep_c" + strconv.Itoa(i) })
-	source := "unnest(" + sqltext.Commas(s.idArrays(), valueArrays) + ") v(" + sqltext.Commas(keys, inputs) + ")"
+	valueArrays := sqltext.Each(columns, func(i int, _ store.Column) string { return array(written[i], "text") })
+	source := "unnest(" + sqltext.Commas(s.idArrays(array), valueArrays) + ") v(" + sqltext.Commas(keys, inputs) + ")"
 	values := sqltext.Each(columns, func(i int, c store.Column) string {
 		if c.Binary {
 			return "decode(v." + inputs[i] + ", 'hex')"
@@ -275,7 +298,7 @@ func (s *rowSet) write(like store.Change, valueArrays []string) string {
 		return join
 	})
 	if like.Was != nil {
-		joins = append(joins, s.holds(like.Was))
+		joins = append(joins, s.holds(array, like.Was))
 	}
 	matching := source + " WHERE " + strings.Join(joins, " AND ") + sqltext.And(s.view.Where)
 	if like.Verb == store.Delete {
@@ -284,9 +307,9 @@ func (s *rowSet) write(like store.Change, valueArrays []string) string {
 	return "UPDATE " + table + " t SET " + sqltext.Commas(assignments) + " FROM " + matching
 }
 
-func valueArrays(group []store.Change) ([]string, error) {
+func valueArrays(group []store.Change) ([][]sql.NullString, error) {
 	columns := group[0].Written()
-	arrays := make([]string, len(columns))
+	arrays := make([][]sql.NullString, len(columns))
 	for i, column := range columns {
 		values := make([]sql.NullString, len(group))
 		for j, change := range group {
@@ -298,14 +321,7 @@ func valueArrays(group []store.Change) ([]string, error) {
 			}
 			values[j] = value
 		}
-		arrays[i] = arrayLiteral(values, "text")
+		arrays[i] = values
 	}
 	return arrays, nil
-}
-
-// arrayLiteral is the only way by which a client's text enters a statement. Parameters would
-// limit a round trip to one statement.
-func arrayLiteral(values []sql.NullString, elementType string) string {
-	encoded, _ := pq.GenericArray{A: values}.Value() // It cannot fail on these elements.
-	return pq.QuoteLiteral(encoded.(string)) + "::" + elementType + "[]"
 }

@@ -38,7 +38,7 @@ func (p *database) Trace(ctx context.Context, view *store.View) (trace store.Tra
 	query := "SELECT " + sqltext.Commas(sqltext.Qualified(slices.Concat(view.Keys, view.Columns))) + " FROM " + view.Relation.Name + " t WHERE true" + sqltext.And(view.Where)
 	err = p.once(ctx, func(s *session) error {
 		var plan strings.Builder
-		explain := begin(ctx, true) + "SET TRANSACTION READ ONLY; SET LOCAL jit = off; EXPLAIN (VERBOSE, COSTS OFF) " + query
+		explain := begin(ctx) + "SET TRANSACTION READ ONLY; SET LOCAL jit = off; EXPLAIN (VERBOSE, COSTS OFF) " + query
 		if err := s.query(explain, func(row []sql.NullString) { plan.WriteString(row[0].String + "\n") }); err != nil {
 			return err
 		}

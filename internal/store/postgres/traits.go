@@ -11,7 +11,7 @@ import (
 	"lockstep/internal/store"
 )
 
-// sideEffectsSQL has a row, or several, if the relation is not Plain. It runs in each batch, so it is kept cheap to plan.
+// sideEffectsSQL has a row, or several, if the relation is not Plain. It runs in each batch, so it is kept cheap.
 func sideEffectsSQL(relation *store.Relation) string {
 	table := pq.QuoteLiteral(relation.Name) + "::regclass"
 	triggers := `SELECT '` + sideEffectTag + `' FROM pg_trigger WHERE NOT tgisinternal AND NOT starts_with(tgname, 'lockstep_') AND tgrelid`
@@ -52,7 +52,7 @@ func (p *database) Traits(ctx context.Context, relation *store.Relation) (store.
 	err := p.once(ctx, func(s *session) error {
 		columns = nil
 		// Printing a check locks its table, so this too needs the lock timeout.
-		if err := s.exec(begin(ctx, true)); err != nil {
+		if err := s.exec(begin(ctx)); err != nil {
 			return err
 		}
 		if err := s.conn.SelectContext(context.Background(), &columns, fmt.Sprintf(traitsSQL, sideEffectsSQL(relation)), relation.Name); err != nil {

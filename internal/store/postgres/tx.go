@@ -78,7 +78,7 @@ func (tx *transaction) rowLock() string {
 
 func (tx *transaction) Load(rows []*store.Row) error {
 	sets := groupRows(rows)
-	if err := tx.run(sets.selects(tx.rowLock()), sets.receive); err != nil {
+	if err := tx.run(sets.selects(tx.prepared, tx.rowLock()), sets.receive); err != nil {
 		return err
 	}
 	return tx.findBlocked(rows)
@@ -96,7 +96,7 @@ func (tx *transaction) findBlocked(rows []*store.Row) error {
 		return nil
 	}
 	sets := groupRows(absent)
-	err := tx.run(sets.union(), sets.receive)
+	err := tx.run(sets.snapshot(tx.prepared), sets.receive)
 	for _, row := range absent {
 		row.Blocked, row.Values = row.Values != nil, nil
 	}
@@ -104,7 +104,7 @@ func (tx *transaction) findBlocked(rows []*store.Row) error {
 }
 
 func (tx *transaction) Write(changes []store.Change) error {
-	written, statements, err := writeStatements(changes)
+	written, statements, err := writeStatements(tx.prepared, changes)
 	if err != nil {
 		return err
 	}
@@ -138,11 +138,11 @@ func (tx *transaction) afterWrite(changes []store.Change) (statements string, re
 			reread = append(reread, change.Row)
 		} else if !slices.Contains(tx.plain, relation.Name) {
 			tx.plain = append(tx.plain, relation.Name)
-			statements += sideEffectsSQL(relation) + ";"
+			statements += tx.prepared.sql(func(arrayFunc) string { return sideEffectsSQL(relation) })
 		}
 	}
 	if len(reread) > 0 {
-		statements += "SELECT '" + rereadTag + "';" + groupRows(reread).union()
+		statements += "SELECT '" + rereadTag + "';" + groupRows(reread).snapshot(tx.prepared)
 	}
 	return statements, reread
 }
