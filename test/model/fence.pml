@@ -13,6 +13,7 @@
  *   PROBE_BEFORE_LEASE  a filler probes the lock and then takes its lease
  *   READ_BEFORE_PROBE   a filler reads the row and then probes the lock
  *   DELETE_BEFORE_LOCK  a writer invalidates and then locks
+ *   COMMIT_FIRST        a writer commits while its delete is still on its way
  *   KEY_BEFORE_GUARD    a writer deletes the value and then the lease
  *   RESEND_LEASE        a filler asks for a lease twice with one token
  *
@@ -49,8 +50,11 @@ active [2] proctype writer() {
 #ifdef DELETE_BEFORE_LOCK
 	invalidate();
 	lock();
+#elif defined(COMMIT_FIRST)
+	lock(); row++; invalidate();
 #else
 	lock();
+	/* The row may be written meanwhile. That is no step, as it shows only with the commit. */
 	if
 	:: invalidate()
 	:: goto release /* died, or Redis refused: roll back */

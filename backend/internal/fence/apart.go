@@ -72,18 +72,17 @@ func (f *Fence) updateApart(ctx context.Context, batch *plan.Batch, mayBlock boo
 }
 
 // evictApart handles a failed Evict. A change of mappings refuses only some tables, and the other writes run again.
-func (f *Fence) evictApart(ctx context.Context, batch *plan.Batch, err error) {
-	groups := byTable(batch.Keys(), func(key schema.Key) schema.Key { return key })
+func (f *Fence) evictApart(ctx context.Context, batch *plan.Batch, failed *eviction) {
+	groups, err := byTable(failed.keys, func(key schema.Key) schema.Key { return key }), failed.err
 	if len(groups) <= 1 || !errors.Is(err, trust.ErrWriteSuperseded) && !errors.Is(err, trust.ErrWriteRemapping) {
 		batch.Fail(err)
 		return
 	}
 	batch.Fail(job.ErrNotRun)
-	writes, _ := batch.Pending()
 	for _, keys := range groups {
 		err := f.cache.Evict(ctx, keys)
 		sameTable := func(key schema.Key) bool { return key.Binding().Rows == keys[0].Binding().Rows }
-		for _, write := range writes {
+		for _, write := range failed.writes {
 			if err != nil && !job.Expired(ctx) && slices.ContainsFunc(write.Keys, sameTable) {
 				write.Err = err
 			}

@@ -32,18 +32,21 @@ func (f *Fence) Update(ctx context.Context, writes []*job.Write, mayBlock bool) 
 	defer tx.Close()
 	batch.Start(tx.Missed)
 
-	// 2. Delete the guards and the keys.
-	if err := f.cache.Evict(ctx, batch.Keys()); err != nil {
-		f.evictApart(ctx, batch, err)
-		return
+	// 2. Delete the guards and the keys. Meanwhile write the rows, which nobody sees before the commit.
+	evicted := f.evict(ctx, batch)
+	if !mayBlock || evicted.wait() == nil { // A write that may block cannot always run twice.
+		err = f.write(batch, tx)
 	}
 
-	// 3. Write the rows and commit, which frees the locks.
-	if err := f.write(batch, tx); err != nil {
+	// 3. Commit, which frees the locks.
+	switch {
+	case evicted.wait() != nil:
+		f.evictApart(ctx, batch, evicted)
+	case err != nil:
 		batch.Broken(err)
-		return
+	default:
+		f.commit(ctx, batch, tx)
 	}
-	f.commit(ctx, batch, tx)
 }
 
 func (f *Fence) commit(ctx context.Context, batch *plan.Batch, tx store.Tx) {
