@@ -12,3 +12,5 @@ func outcome(n int, err error) (int, syscall.Errno) {
 	errno, _ := err.(syscall.Errno)
 	return n, errno
 }
+
+func silent(uintptr) bool { return false }

@@ -103,4 +103,12 @@ func (c *conn) offer(p []byte) int {
 }
 
 // SyscallConn keeps the means by which go-redis sees that an idle connection has died.
-func (c *conn) SyscallConn() (syscall.RawConn, error) { return c.raw, nil }
+func (c *conn) SyscallConn() (syscall.RawConn, error) { return idleCheck{c.raw}, nil }
+
+// idleCheck spares go-redis its look at a socket that has nothing to show. Its system call
+// would wake Go's monitor thread, which then polls for milliseconds.
+type idleCheck struct{ syscall.RawConn }
+
+func (c idleCheck) Read(look func(fd uintptr) bool) error {
+	return c.RawConn.Read(func(fd uintptr) bool { return silent(fd) || look(fd) })
+}
