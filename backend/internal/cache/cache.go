@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -104,8 +105,25 @@ func (c *Cache) newCall(marker string, args ...any) *call {
 
 // add puts the entry's database number first among its arguments.
 func (c *call) add(entry Entry, args ...any) {
-	c.keys = append(c.keys, entry.Key, guardOf(entry.Key))
+	c.addKey(entry.Key)
 	c.args = append(append(c.args, entry.DB), args...)
+}
+
+func (c *call) addKey(key string) { c.keys = append(c.keys, key, guardOf(key)) }
+
+// runs splits entries where they stop being alike, so that a script gets what they share only once.
+func runs[T Entry | Fill](entries []T, alike func(a, b *T) bool) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for first, next := 0, 1; first < len(entries); next++ {
+			if next < len(entries) && alike(&entries[first], &entries[next]) {
+				continue
+			}
+			if !yield(entries[first:next]) {
+				return
+			}
+			first = next
+		}
+	}
 }
 
 // script gives a script use(db); a SELECT inside a script ends with it.

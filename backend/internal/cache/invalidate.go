@@ -1,0 +1,91 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"lockstep/internal/mapping"
+)
+
+// The reply is the marker's epoch and doc, or two empty strings if the epoch is as expected or
+// there is none; then the places of the entries that are not wholly on this node.
+// The script has no "#!lua" line, with which Redis would refuse it at maxmemory.
+var invalidateScript = script(asideGuard + otherType + `
+local out = {'', ''}
+local epoch = try('hget', KEYS[1], 'epoch')
+if type(epoch) == 'string' and epoch ~= ARGV[1] then out = {epoch, redis.call('hget', KEYS[1], 'doc') or ''} end
+if onNode and type(epoch) ~= 'string' then out[2] = 'unseen' end
+for i = 2, #KEYS, 2 do
+	use(ARGV[i])
+	local kind, window, settle = string.match(ARGV[i + 1], '(%a+) (%d+) (%d+)')
+	local guard = kind == 'aside' and load(KEYS[i + 1])
+	if ARGV[i + 1] ~= '' and otherType(KEYS[i], string.match(ARGV[i + 1], '/(%a+)$')) and type(try('unlink', KEYS[i + 1])) ~= 'table' then
+		-- Only its guard goes.
+	elseif not onNode then
+		redis.call('unlink', KEYS[i + 1], KEYS[i])
+	elseif type(try('unlink', KEYS[i + 1], KEYS[i])) == 'table' then
+		out[#out + 1], kind = tostring(i / 2 - 1), nil
+	end
+	if kind == 'aside' then
+		invalidate(guard, tonumber(window), tonumber(settle))
+		save(guard, KEYS[i + 1], 0)
+	elseif kind then
+		redis.call('set', KEYS[i], kind .. '@' .. whole(now()), 'px', window)
+	end
+end
+return out`)
+
+// afterInvalidation says what a cache-aside mapping keeps for its window: a guard that knows of the change, or a new stamp.
+func (e Entry) afterInvalidation() string {
+	if e.Window == 0 {
+		return ""
+	}
+	kind := "aside"
+	if e.IsStamp {
+		kind = newStampToken()
+	}
+	return fmt.Sprintf("%s %d %d", kind, e.Window.Milliseconds(), e.Settle.Milliseconds())
+}
+
+// Invalidate deletes each entry's guard and then its key unless that cannot be a copy. It returns the marker if that has another epoch.
+func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (*Marker, error) {
+	var other *Marker
+	var moved []Entry
+	unseen := false
+	for chunk := range slices.Chunk(entries, maxEntries) {
+		in := c.newCall(epoch.key, epoch.token)
+		for _, entry := range chunk {
+			how := entry.afterInvalidation()
+			if entry.Only != mapping.AnyType {
+				how += "/" + string(entry.Only)
+			}
+			in.add(entry, how)
+		}
+		reply, err := c.run(ctx, invalidateScript, in)
+		if err == nil && len(reply) < 2 {
+			err = errShape(reply)
+		}
+		if err != nil {
+			return nil, err
+		}
+		other = cmp.Or(decodeMarker(epoch.key, map[string]string{"epoch": reply[0], "doc": reply[1]}), other)
+		unseen = unseen || reply[1] == "unseen"
+		for _, place := range reply[2:] {
+			at, _ := strconv.Atoi(place)
+			moved = append(moved, chunk[at])
+		}
+	}
+	if len(moved) > 0 {
+		if err := c.deleteMoved(ctx, moved); err != nil {
+			return nil, err
+		}
+	}
+	if unseen { // That copy of the marker may have left with its slot.
+		view, err := c.Observe(ctx)
+		return view.Marker, err
+	}
+	return other, nil
+}

@@ -1,0 +1,74 @@
+package cache
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// refresh leases and fills some keys, so many in each call. It returns what it was told, and what Redis then holds.
+func (m *marked) refresh(seed uint64, together int) (story []string) {
+	random, ctx := rand.New(rand.NewPCG(seed, 0)), m.t.Context()
+	m.reset(m.t)
+	entries := make([]Entry, 6)
+	disturb := func() {
+		for _, e := range entries {
+			if i := random.IntN(30); i < 5 {
+				m.do([][]any{{"DEL", guardOf(e.Key)}, {"SET", guardOf(e.Key), "other"}, {"SET", guardOf(e.Key), "no-row"}, {"SET", e.Key, "old"}, {"SADD", e.Key + "s", 1}}[i]...)
+				m.direct.Rename(ctx, e.Key+"s", e.Key)
+			}
+		}
+	}
+	for i := range entries {
+		entries[i] = Entry{Key: fmt.Sprint("k", i), Hash: random.IntN(12) == 0, DB: random.IntN(12) / 11}
+	}
+	disturb()
+	var leased []Content
+	for chunk := range slices.Chunk(entries, together) {
+		found, err := m.Lease(ctx, m.epoch, chunk)
+		require.NoError(m.t, err)
+		leased = append(leased, found...)
+	}
+	var fills []Fill
+	for i, c := range leased {
+		story = append(story, fmt.Sprint(c.State, c.Data, strings.Split(c.Lease, ":")[0]))
+		if c.State, c.Data = Present, []string{entries[i].Key}; entries[i].Hash {
+			c.Data = append(c.Data, "value")
+		}
+		if c.Lease != "" {
+			fills = append(fills, Fill{entries[i], c, testTTL})
+		}
+	}
+	disturb()
+	for chunk := range slices.Chunk(fills, together) {
+		refusals, err := m.Fill(ctx, m.epoch, chunk)
+		require.NoError(m.t, err)
+		require.Equal(m.t, make([]error, len(chunk)), refusals)
+	}
+	held, err := m.Peek(ctx, entries)
+	require.NoError(m.t, err)
+	for i, c := range held {
+		story = append(story, fmt.Sprint(c.State, c.Data, c.Expiry == "-1", m.direct.Exists(ctx, guardOf(entries[i].Key)).Val()))
+	}
+	return story
+}
+
+func TestKeysAreLeasedAndFilledTogetherAsTheyAreAlone(t *testing.T) {
+	m := startMarked(t)
+	for seed := range uint64(60) {
+		require.Equal(t, m.refresh(seed, 1), m.refresh(seed, 6), "seed %d", seed)
+	}
+	require.Contains(t, m.direct.Info(t.Context(), "commandstats").Val(), "cmdstat_mget:", "no run was filled whole")
+}
+
+func TestAUserWithOnlyTheNeededRightsLeasesAndFillsKeysTogether(t *testing.T) {
+	m := startMarked(t)
+	m.do("ACL", "SETUSER", "default", "-exists", "-mget")
+	for seed := range uint64(10) {
+		require.Equal(t, m.refresh(seed, 1), m.refresh(seed, 6), "seed %d", seed)
+	}
+}
