@@ -10,7 +10,7 @@ const (
 	// crowd is the fewest jobs in a shard for which waiting for more pays.
 	crowd = 6
 	// longestGather is the most that gathering adds to a job's wait.
-	longestGather = 2 * time.Millisecond
+	longestGather = 4 * time.Millisecond
 	// gatherRest is how many batches go without after a wait that was in vain.
 	gatherRest = 8
 )
@@ -29,7 +29,7 @@ func (s *shard) gather(answered int, took time.Duration) {
 	if !s.expect(answered) {
 		return
 	}
-	timer := time.NewTimer(min(took, longestGather))
+	timer := time.NewTimer(min(2*took, longestGather))
 	defer timer.Stop()
 	for late := false; !s.gathered(late); {
 		select {
@@ -65,7 +65,7 @@ func (s *shard) gathered(late bool) bool {
 	if missing > 0 && !late {
 		return false
 	}
-	if missing > g.wanted/4 { // These clients do not wait for one reply to send the next request.
+	if missing > g.wanted/5 { // These clients do not wait for one reply to send the next request.
 		g.rest = gatherRest
 	}
 	g.wanted = 0

@@ -36,7 +36,7 @@ func TestAWaitInVainIsShortAndNotRepeated(t *testing.T) {
 		w.busy()
 		w.set(9)
 		w.idle()
-		time.Sleep(time.Millisecond)
+		time.Sleep(2 * time.Millisecond) // twice as long as the batch took
 		w.expect("update 9").settle()
 
 		w.busy()

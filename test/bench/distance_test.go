@@ -58,7 +58,7 @@ func relayLate(client net.Conn, target string, trip time.Duration) {
 func TestDistantDatabase(t *testing.T) {
 	rows := scaled(100_000)
 	r := newScenario(t, products(1, rows))
-	r.DatabaseURL = r.Postgres.URLVia(delay(t, r.Postgres.Addr, time.Millisecond))
+	r.DatabaseURL = r.Server.URLVia(delay(t, r.Server.Addr, time.Millisecond))
 	r.startProxy(rig.StockMapping)
 	lockstep, pgbench := r.coldGets(rows / 4)
 	interleave(lockstep, pgbench)
@@ -74,7 +74,7 @@ func TestAnotherZone(t *testing.T) {
 		CREATE TABLE dated (LIKE products INCLUDING ALL, updated_at timestamptz); INSERT INTO dated TABLE products;
 		CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.updated_at = now(); RETURN NEW; END';
 		CREATE TRIGGER touch BEFORE UPDATE ON dated FOR EACH ROW EXECUTE FUNCTION touch()`)
-	r.DatabaseURL = r.Postgres.URLVia(delay(t, r.Postgres.Addr, 20*time.Millisecond))
+	r.DatabaseURL = r.Server.URLVia(delay(t, r.Server.Addr, 20*time.Millisecond))
 	r.proxy = r.Map(rig.StockMapping, `{key: "dated:{id}", table: dated, value: stock, mode: write-through}`).Start()
 	conns := r.dial(clients)
 	var failed atomic.Int64

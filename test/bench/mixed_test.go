@@ -47,11 +47,12 @@ func (r *scenario) prepare(query string) *sqlx.Stmt {
 }
 
 // cacheAside is the usual pattern, which can serve stale values.
-func (r *scenario) cacheAside() app {
-	cache := r.goRedis(r.Redis.Addr)
+func (r *scenario) cacheAside() app { return r.cacheAsideVia(r.goRedis(r.Redis.Addr), "aside:") }
+
+func (r *scenario) cacheAsideVia(cache *redis.Client, prefix string) app {
 	r.DB.SetMaxIdleConns(clients)
 	query, update := r.prepare("SELECT stock FROM products WHERE id = $1"), r.prepare("UPDATE products SET stock = $1 WHERE id = $2")
-	key := func(id int) string { return "aside:" + strconv.Itoa(id) }
+	key := func(id int) string { return prefix + strconv.Itoa(id) }
 	return app{
 		read: func(ctx context.Context, id int) error {
 			stock, err := cache.Get(ctx, key(id)).Result()

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"lockstep/test/testenv"
@@ -97,4 +99,30 @@ func (r *scenario) startTwemproxy() string {
 		return err == nil && probe.Close() == nil
 	}, 30*time.Second, 10*time.Millisecond, "twemproxy does not listen")
 	return addr
+}
+
+// twemproxyClient is goRedis for twemproxy, which closes the connection at a client's greeting.
+func (r *scenario) twemproxyClient() *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: r.startTwemproxy(), PoolSize: clients, Protocol: 2, DisableIdentity: true})
+	client.AddHook(noGreeting{})
+	r.T.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// noGreeting answers HELLO as an old Redis would.
+type noGreeting struct{}
+
+func (noGreeting) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (noGreeting) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (noGreeting) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "hello" {
+			return redis.Nil
+		}
+		return next(ctx, cmd)
+	}
 }

@@ -61,7 +61,7 @@ func TestCommitsThatWaitForAnAbsentStandbyCountAgainstThePool(t *testing.T) {
 		primary := testenv.StartPostgres(t)
 		s := rig.New(rig.Postgres(t, primary.NewDatabase(t, schema)))
 		standby, relay := primary.StartStandby(t), testenv.StartRelay(t, primary.Addr)
-		s.DatabaseURL = s.Postgres.URLVia(relay.Addr)
+		s.DatabaseURL = s.Server.URLVia(relay.Addr)
 		conn := proxyWithShortTimeouts(s, stock)
 		fill(t, s, conn)
 		standby.Promote()

@@ -305,7 +305,7 @@ func TestValueOutsideTheDatabasesEncodingFailsOnlyItsOwnJob(t *testing.T) {
 	t.Parallel()
 	s := rig.New(rig.Postgres(t, testenv.StartPostgres(t).NewDatabase(t, "SELECT 1")))
 	s.Exec("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
-	s.DatabaseURL = strings.Replace(s.DatabaseURL, "/"+s.Postgres.Name, "/latin", 1)
+	s.DatabaseURL = strings.Replace(s.DatabaseURL, "/"+s.Server.Name, "/latin", 1)
 	require.NoError(t, backend.Execute(t.Context(), s.DatabaseURL, "CREATE TABLE notes (id int PRIMARY KEY, stock text);"))
 	f := newFence(s, "notes")
 	kept, refused := f.set("é", "notes:1"), f.set("€", "notes:1")

@@ -62,7 +62,7 @@ func TestNextReadRefillsWhatRedisForgot(t *testing.T) {
 func TestStockIsNeverOversold(t *testing.T) {
 	rig.OnEachDatabase(t, products, func(t *testing.T, s *rig.Rig) {
 		addrs := []string{s.Map(stock).Start().Addr}
-		if s.Postgres != nil {
+		if s.Server != nil {
 			addrs = append(addrs, s.Map(stock).Start().Addr)
 		}
 		conns := crowd(t, 1000, addrs...)
@@ -137,7 +137,7 @@ func newHistory() *history.Recorder {
 func TestCommandsAreLinearizable(t *testing.T) {
 	rig.OnEachDatabase(t, products, func(t *testing.T, s *rig.Rig) {
 		proxies := []*rig.Proxy{s.Map(stock).Start()}
-		if s.Postgres != nil {
+		if s.Server != nil {
 			proxies = append(proxies, s.Map(stock).Start(), s.Map(stock).Start())
 		}
 		h := newHistory()

@@ -28,7 +28,7 @@ func cached(s *rig.Rig, key string) string {
 // setDefault changes a setting for the database's new connections.
 func setDefault(s *rig.Rig, setting string) {
 	s.T.Helper()
-	s.Exec(fmt.Sprintf("ALTER DATABASE %q SET %s", s.Postgres.Name, setting))
+	s.Exec(fmt.Sprintf("ALTER DATABASE %q SET %s", s.Server.Name, setting))
 }
 
 // connect starts a proxy with the mappings, and connects to it.

@@ -41,6 +41,7 @@ func TestReadBetweenDeleteAndCommitDoesNotFill(t *testing.T) {
 		gate := proxy.ToDatabase.HoldRequest(step.before)
 		writer.Send("SET", "stock:1", step.next)
 		gate.Wait(t)
+		rig.Eventually(t, "the key is deleted", func() bool { return cached(s, "stock:1") == rig.Null })
 		require.Equal(t, rig.Bulk(step.old), reader.Do("GET", "stock:1"))
 		require.Equal(t, rig.Null, cached(s, "stock:1"))
 

@@ -48,7 +48,7 @@ func TestUnrelatedDatabaseBehindTheAddressIsSwept(t *testing.T) {
 	admin := unrelated.NewDatabase(t, "")
 	require.NoError(t, other.DB.Close())
 	rig.Eventually(t, "the database has the same name", func() bool {
-		_, err := admin.DB.Exec(`ALTER DATABASE ` + other.Name + ` RENAME TO ` + w.Postgres.Name)
+		_, err := admin.DB.Exec(`ALTER DATABASE ` + other.Name + ` RENAME TO ` + w.Server.Name)
 		return err == nil
 	})
 	first, second := w.Relayed().Start(), w.Relayed().Start()
@@ -74,7 +74,7 @@ func newPooledRig(t *testing.T) *rig.Rig {
 	w.Exec(`CREATE TABLE server AS SELECT 1::bigint AS id, false AS standby;
 CREATE FUNCTION public.pg_control_system(OUT system_identifier bigint, OUT unused int) LANGUAGE sql AS 'SELECT id, 0 FROM server';
 CREATE FUNCTION public.pg_is_in_recovery() RETURNS boolean LANGUAGE sql AS 'SELECT standby FROM server';
-ALTER DATABASE ` + w.Postgres.Name + ` SET search_path = public, pg_catalog`)
+ALTER DATABASE ` + w.Server.Name + ` SET search_path = public, pg_catalog`)
 	return w
 }
 

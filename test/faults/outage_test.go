@@ -87,7 +87,7 @@ func TestFrozenProxysLocksAreFreed(t *testing.T) {
 	t.Parallel()
 	w := newRig(t)
 	frozen, other := w.Relayed().With(rig.Settings{WriteTimeout: 3 * time.Second}).Start(), w.Relayed().Start()
-	written := frozen.ToDatabase.HoldReply(rig.SetSQL)
+	written := frozen.ToDatabase.HoldReply(rig.UpdateSQL)
 	writer := frozen.Dial(t)
 	writer.Send("SET", "stock:1", "5")
 	written.Wait(t)

@@ -101,7 +101,7 @@ func returnToBaseline(t *testing.T, keys, connects int) {
 }
 
 func serveInProcess(w *rig.Rig) (addr string, stop func()) {
-	c, err := config.Load(w.With(rig.Settings{Extra: "listen: 127.0.0.1:0\nadmin: off"}).Save())
+	c, err := config.Load(rig.Save(w.T, w.YAML()+"listen: 127.0.0.1:0\nadmin: off"))
 	require.NoError(w.T, err)
 
 	ctx, cancel := context.WithCancel(w.T.Context())

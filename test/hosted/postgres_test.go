@@ -64,7 +64,7 @@ func TestWritesWaitTheirTurnUnderAConnectionLimit(t *testing.T) {
 			r, name := asTenant(newShop(t).With(rig.Settings{Shards: 8, Pool: 24}))
 			r.DB.SetMaxOpenConns(1) // The database's limit counts the test's own connections.
 			if kind == "DATABASE" {
-				name = r.Postgres.Name
+				name = r.Server.Name
 			}
 			r.Exec("ALTER " + kind + " " + name + " CONNECTION LIMIT 4")
 			require.Contains(t, check(r, 0), kind+" "+name+" has a connection limit of 4, below database.pool of 24")

@@ -65,7 +65,7 @@ func TestALostCommitReplyIsUncertainAndNotRepeated(t *testing.T) {
 
 func TestNoLockOutlivesItsWrite(t *testing.T) {
 	p := shared(t, products, stock).Relayed().With(rig.Settings{Pool: 4}).Start()
-	other := p.With(rig.Settings{DatabaseURL: p.Postgres.URL()}).Start()
+	other := p.With(rig.Settings{DatabaseURL: p.Server.URL()}).Start()
 	big := []any{"MSET"} // It locks the whole table.
 	for id := range 600 {
 		big = append(big, rig.StockKey(100+id), 1)
@@ -138,4 +138,23 @@ func TestARowThatTheAppHoldsDelaysNoOther(t *testing.T) {
 	require.NoError(t, app.Commit())
 	one.Reads(rig.Integer(49))
 	twenty.Reads(rig.Integer(1))
+}
+
+func TestANewTriggerSeesEachWriteAtOnce(t *testing.T) {
+	for name, c := range map[string]struct{ commands, replies, seen string }{
+		"alone":  {"DECRBY stock:1 5", "50", "95"},
+		"merged": {"DECR stock:1,DECR stock:1,DECR stock:1", "50,49,48", "99,49,48"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := shared(t, products+"CREATE TABLE seen (id serial, stock int)", stock)
+			conn := r.Start().Dial(t)
+			conn.Must("INCR stock:2") // The proxy now takes the table to have no trigger.
+			r.Exec("CREATE TRIGGER cap BEFORE UPDATE ON products FOR EACH ROW BEGIN INSERT INTO seen (stock) VALUES (NEW.stock); SET NEW.stock = LEAST(NEW.stock, 50); END")
+			conn.Pipe(strings.Split(c.commands, ",")...)
+			for want := range strings.SplitSeq(c.replies, ",") {
+				require.Equal(t, want, conn.ReadText())
+			}
+			require.Equal(t, c.seen, r.Scalar("SELECT GROUP_CONCAT(stock ORDER BY id) FROM seen"))
+		})
+	}
 }

@@ -54,12 +54,12 @@ func becomes(p *rig.Proxy, key, want string) {
 
 // as makes a role with these rights, in which DB stands for the database, and returns the rig of a proxy that uses it.
 func as(r *rig.Rig, rights ...string) *rig.Rig {
-	role := "proxy_" + r.Postgres.Name
+	role := "proxy_" + r.Server.Name
 	r.Exec("CREATE USER IF NOT EXISTS " + role + " IDENTIFIED BY 's3cr@t'")
 	for _, right := range rights {
-		r.Exec("GRANT " + strings.ReplaceAll(right, "DB", r.Postgres.Name) + " TO " + role)
+		r.Exec("GRANT " + strings.ReplaceAll(right, "DB", r.Server.Name) + " TO " + role)
 	}
-	return r.With(rig.Settings{DatabaseURL: strings.Replace(r.Postgres.URL(), "root@", role+":s3cr%40t@", 1)})
+	return r.With(rig.Settings{DatabaseURL: strings.Replace(r.Server.URL(), "root@", role+":s3cr%40t@", 1)})
 }
 
 // says runs a command, and matches all that it prints.

@@ -50,8 +50,8 @@ func TestMigrationsShow(t *testing.T) {
 func TestTruncateShowsUnderAnyNameAndInAnyDatabase(t *testing.T) {
 	t.Parallel()
 	r := rig.OnMySQL(t, "")
-	table := "`" + r.Postgres.Name + "-é`.`Stock é@1`"
-	r.Exec("CREATE DATABASE `" + r.Postgres.Name + "-é`; CREATE TABLE " + table + " (id int PRIMARY KEY, v int); INSERT INTO " + table + " VALUES (1, 1)")
+	table := "`" + r.Server.Name + "-é`.`Stock é@1`"
+	r.Exec("CREATE DATABASE `" + r.Server.Name + "-é`; CREATE TABLE " + table + " (id int PRIMARY KEY, v int); INSERT INTO " + table + " VALUES (1, 1)")
 	p := serve(tune(r, `{key: "a:{id}", table: "`+table+`", value: v, mode: write-through}`))
 	p.Warm("a:1", "1")
 	r.Exec("UPDATE " + table + " SET v = 2")

@@ -77,7 +77,7 @@ func TestCheckNamesAFaultInTheURL(t *testing.T) {
 		strings.Replace(url, "/test_", "/absent_", 1): "*the database's name*",
 		url + "&sslcipher=x":                          `*unknown option "sslcipher"*`,
 		strings.Replace(url, "DISABLED", "maybe", 1):  "*ssl-mode*VERIFY_IDENTITY*",
-		"mysql://root:s3cr@" + r.Postgres.Addr:        "*names no database*",
+		"mysql://root:s3cr@" + r.Server.Addr:          "*names no database*",
 	} {
 		says(r.With(rig.Settings{DatabaseURL: bad}), 1, want, "check")
 	}
@@ -88,7 +88,7 @@ func TestTLS(t *testing.T) {
 	r, _ := private(t, products, certificates.MySQLOptions()...)
 	url, _, _ := strings.Cut(as(r, "ALL ON DB.*", "PROCESS ON *.*").DatabaseURL, "?")
 	with := func(options string) *rig.Rig { return r.With(rig.Settings{DatabaseURL: url + "?" + options}) }
-	r.Exec("ALTER USER proxy_" + r.Postgres.Name + " REQUIRE SSL")
+	r.Exec("ALTER USER proxy_" + r.Server.Name + " REQUIRE SSL")
 	says(with("ssl-mode=DISABLED"), 1, "*Access denied*", "check")
 	with("").Run(0, "check")
 	with("tls=skip-verify").Run(0, "check")
@@ -96,14 +96,14 @@ func TestTLS(t *testing.T) {
 		says(with("ssl-mode="+mode+"&ssl-ca="+stranger.CA), 1, "*x509*ssl-ca*", "check")
 		with("ssl-mode="+mode+"&ssl-ca="+certificates.CA).Run(0, "check")
 	}
-	r.Exec("ALTER USER proxy_" + r.Postgres.Name + " REQUIRE X509")
+	r.Exec("ALTER USER proxy_" + r.Server.Name + " REQUIRE X509")
 	says(with("ssl-mode=REQUIRED"), 1, "*Access denied*", "check")
 	with("ssl-ca="+certificates.CA+"&ssl-cert="+certificates.ClientCert+"&ssl-key="+certificates.ClientKey).Start().Expect("99", "DECR", "stock:1")
 }
 
 func TestWorkWaitsAtTheRolesConnectionLimit(t *testing.T) {
 	r := as(shared(t, products, stock), "ALL ON DB.*", "PROCESS ON *.*")
-	r.Exec("ALTER USER proxy_" + r.Postgres.Name + " WITH MAX_USER_CONNECTIONS 3")
+	r.Exec("ALTER USER proxy_" + r.Server.Name + " WITH MAX_USER_CONNECTIONS 3")
 	says(r, 0, "*MAX_USER_CONNECTIONS is 3*", "check")
 	p := r.Start()
 	var clients sync.WaitGroup

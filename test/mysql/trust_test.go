@@ -36,9 +36,9 @@ func TestAPromotedReplicaIsNotServedFromTheCache(t *testing.T) {
 	r, primary := private(t, products, "--log-bin=binlog", "--binlog-format=ROW")
 	r.InstallTriggers()
 	replica := primary.StartReplica(t)
-	onReplica := r.With(rig.Settings{DatabaseURL: r.Postgres.URLVia(replica.Addr)})
+	onReplica := r.With(rig.Settings{DatabaseURL: r.Server.URLVia(replica.Addr)})
 	r.Exec("UPDATE products SET stock = 50 WHERE id = 1")
-	copied := replica.Open(t, r.Postgres.Name)
+	copied := replica.Open(t, r.Server.Name)
 	rig.Eventually(t, "the replica has caught up", func() bool {
 		var n int
 		return copied.DB.Get(&n, "SELECT stock FROM products WHERE id = 1") == nil && n == 50

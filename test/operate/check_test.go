@@ -86,7 +86,7 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	path := rig.Save(t, fmt.Sprintf("cache: {url: %q}\nmappings: [%s]", nowhere, stock))
 	check := func(cache string, flags ...string) (string, int) {
 		cmd := rig.Lockstep(t, append([]string{"check"}, flags...)...)
-		cmd.Env = append(cmd.Env, "LOCKSTEP_CONFIG="+path, "LOCKSTEP_DATABASE_URL="+s.Postgres.URL(), "LOCKSTEP_CACHE_URL="+cache)
+		cmd.Env = append(cmd.Env, "LOCKSTEP_CONFIG="+path, "LOCKSTEP_DATABASE_URL="+s.Server.URL(), "LOCKSTEP_CACHE_URL="+cache)
 		return rig.Finish(t, cmd).Combined()
 	}
 	out, code := check("")
@@ -120,9 +120,9 @@ func TestCheckAndInitNameTheFixForARefusedConnection(t *testing.T) {
 	s := newShop(t, products)
 	path := s.Map(stock).Save()
 	for fix, database := range map[string]string{
-		"add sslmode=disable":       strings.Replace(s.Postgres.URL(), "sslmode=disable", "", 1),
-		"check the user":            strings.Replace(s.Postgres.URL(), "//postgres", "//nobody:hunter2", 1),
-		"check the database's name": strings.Replace(s.Postgres.URL(), s.Postgres.Name, "nosuch", 1),
+		"add sslmode=disable":       strings.Replace(s.Server.URL(), "sslmode=disable", "", 1),
+		"check the user":            strings.Replace(s.Server.URL(), "//postgres", "//nobody:hunter2", 1),
+		"check the database's name": strings.Replace(s.Server.URL(), s.Server.Name, "nosuch", 1),
 	} {
 		out, _ := rig.Run(t, "check", "--config", path, "--database", database, "--cache", "redis://nobody:hunter2@"+s.Redis.Addr)
 		require.Contains(t, out, fix)

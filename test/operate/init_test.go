@@ -32,7 +32,7 @@ const oddTables = `
 func TestInitCheckAndServeAreEnough(t *testing.T) {
 	s := newShop(t, products+oddTables)
 	path := filepath.Join(t.TempDir(), "lockstep.yaml")
-	out, code := rig.Run(t, "init", "--database", s.Postgres.URL(), "--cache", s.Redis.URL(), "--config", path)
+	out, code := rig.Run(t, "init", "--database", s.Server.URL(), "--cache", s.Redis.URL(), "--config", path)
 	require.Zero(t, code, out)
 	require.Contains(t, out, "6 read-through mappings; its comments say why 4 tables are left out")
 	written, err := os.ReadFile(path)
@@ -50,7 +50,7 @@ func TestInitCheckAndServeAreEnough(t *testing.T) {
 	rig.DoLine(t, p.Client(), "HSET products:3 stock 1")
 	require.Equal(t, "100", rig.DoLine(t, p.Client(), "HGET products:3 stock"), "no row is written")
 
-	out, code = rig.Run(t, "init", "--database", s.Postgres.URL(), "--config", path)
+	out, code = rig.Run(t, "init", "--database", s.Server.URL(), "--config", path)
 	require.Equal(t, 1, code)
 	require.Contains(t, out, "never overwrites")
 	again, err := os.ReadFile(path)
@@ -60,7 +60,7 @@ func TestInitCheckAndServeAreEnough(t *testing.T) {
 
 func TestInitKeepsPasswordsPrivate(t *testing.T) {
 	s := newShop(t, products)
-	u, err := url.Parse(s.Postgres.URL())
+	u, err := url.Parse(s.Server.URL())
 	require.NoError(t, err)
 	withPassword := func(password string) string { return "postgres://postgres:" + password + "@" + u.Host + u.RequestURI() }
 	run := func(database string) (string, os.FileMode) {
@@ -120,7 +120,7 @@ func TestTheOwnersURLIsReadLikeAnyOther(t *testing.T) {
 	s := newShop(t, products)
 	install := func(owner string) (string, int) {
 		cmd := rig.Lockstep(t, "triggers", "install", "--config", s.Map(stock).Save(), "--as", owner)
-		cmd.Env = append(cmd.Env, "OWNER_URL="+s.Postgres.URL())
+		cmd.Env = append(cmd.Env, "OWNER_URL="+s.Server.URL())
 		return rig.Finish(t, cmd).Combined()
 	}
 	out, code := install("postgres://owner:hunter#2@" + testenv.FreeAddr(t))
@@ -133,7 +133,7 @@ func TestTheOwnersURLIsReadLikeAnyOther(t *testing.T) {
 func TestInitWritesNamesInTheirOwnLetters(t *testing.T) {
 	s := newShop(t, "CREATE TABLE 商品 (id int PRIMARY KEY, größe int, \"a\u00a0“b”\" int)")
 	path := filepath.Join(t.TempDir(), "lockstep.yaml")
-	out, code := rig.Run(t, "init", "--database", s.Postgres.URL(), "--cache", s.Redis.URL(), "--config", path)
+	out, code := rig.Run(t, "init", "--database", s.Server.URL(), "--cache", s.Redis.URL(), "--config", path)
 	require.Zero(t, code, out)
 	written, err := os.ReadFile(path)
 	require.NoError(t, err)

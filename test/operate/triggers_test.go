@@ -41,7 +41,7 @@ func TestAnOpenTransactionHoldsUpOnlyItsOwnTablesTriggers(t *testing.T) {
 			open.MustExec("UPDATE b SET v = 2")
 
 			var complaint strings.Builder
-			cmd := s.Command("triggers", c.action, "--as", s.Postgres.URL())
+			cmd := s.Command("triggers", c.action, "--as", s.Server.URL())
 			cmd.Stderr = &complaint
 			require.NoError(t, cmd.Start())
 			var othersLocked []int

@@ -32,7 +32,7 @@ func requireWarnings(s *rig.Rig, url, warning string, warned map[string]bool) {
 func TestCheckWarnsThatCreateLeavesASequenceBehind(t *testing.T) {
 	s := newShop(t, `CREATE TABLE ser (id serial PRIMARY KEY, v text); CREATE TABLE own (id int PRIMARY KEY, v text, n serial);
 		CREATE TABLE always (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, v text)`)
-	requireWarnings(s, s.Postgres.URL(), "sequence.*duplicate key; remove create", map[string]bool{
+	requireWarnings(s, s.Server.URL(), "sequence.*duplicate key; remove create", map[string]bool{
 		"table: ser, mode: write-through, create: true":    true,
 		"table: always, mode: write-through, create: true": true,
 		"table: own, mode: write-through, create: true":    false,
@@ -43,7 +43,7 @@ func TestCheckWarnsThatCreateLeavesASequenceBehind(t *testing.T) {
 func TestCheckWarnsOfInheritsButNotOfPartitions(t *testing.T) {
 	s := newShop(t, `CREATE TABLE parts (id int PRIMARY KEY, v text); CREATE TABLE spares () INHERITS (parts);
 		CREATE TABLE whole (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE piece PARTITION OF whole DEFAULT`)
-	requireWarnings(s, s.Postgres.URL(), "INHERITS children", map[string]bool{
+	requireWarnings(s, s.Server.URL(), "INHERITS children", map[string]bool{
 		"table: parts, mode: write-through": true,
 		"table: whole, mode: write-through": false,
 	})

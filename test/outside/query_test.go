@@ -47,7 +47,7 @@ func TestRowAsJSONFollowsTheProxysOwnWrite(t *testing.T) {
 		document := "json_object('sku', sku, 'stock', stock)"
 		if s.IsMySQL() {
 			document = "REPLACE(" + document + ", ' ', '')"
-		} else if s.Postgres != nil {
+		} else if s.Server != nil {
 			document = "(SELECT row_to_json(r) FROM (SELECT sku, stock) r)"
 		}
 		s.Mappings = []string{stock, `{key: "json:{id}", query: "SELECT id, ` + document + ` AS doc FROM products -- a comment", value: doc,

@@ -21,7 +21,7 @@ func countObjects(s *rig.Rig) string {
 		return s.Scalar(`SELECT (SELECT count(*) FROM information_schema.triggers WHERE trigger_schema = DATABASE())
 			+ (SELECT count(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name LIKE 'lockstep%')`)
 	}
-	if s.Postgres == nil {
+	if s.Server == nil {
 		return s.Scalar("SELECT count(*) FROM sqlite_schema WHERE name LIKE 'lockstep%'")
 	}
 	return s.Scalar(`SELECT count(*) FROM (SELECT tgname FROM pg_trigger UNION ALL SELECT proname FROM pg_proc
@@ -100,7 +100,7 @@ func TestRolesNeedOnlyTheDocumentedGrants(t *testing.T) {
 	_, complaint := s.Run(1, "triggers", "install")
 	require.Contains(t, complaint, "--as")
 	require.Equal(t, "0", countObjects(s))
-	s.Run(0, "triggers", "install", "--as", s.Postgres.URL())
+	s.Run(0, "triggers", "install", "--as", s.Server.URL())
 
 	p, db := s.Start(), connect(s, writerURL)
 	_, err := db.Exec("SELECT FROM lockstep_changes")
@@ -117,7 +117,7 @@ func TestRolesNeedOnlyTheDocumentedGrants(t *testing.T) {
 	p.WaitReady()
 	p.Warm("stock:1", "6")
 
-	s.Run(0, "triggers", "remove", "--as", s.Postgres.URL())
+	s.Run(0, "triggers", "remove", "--as", s.Server.URL())
 	require.Equal(t, "0", countObjects(s))
 }
 

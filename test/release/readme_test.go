@@ -69,7 +69,7 @@ func newReader(t *testing.T) *reader {
 	_, port, _ := net.SplitHostPort(r.listen)
 	own := []string{
 		"redis://127.0.0.1:6379", shop.CacheURL,
-		"shop:${DB_PASSWORD}@127.0.0.1/shop", "postgres:${DB_PASSWORD}@" + shop.Postgres.Addr + "/" + shop.Postgres.Name,
+		"shop:${DB_PASSWORD}@127.0.0.1/shop", "postgres:${DB_PASSWORD}@" + shop.Server.Addr + "/" + shop.Server.Name,
 		"redis-cli -p 6380", "redis-cli -p " + port,
 	}
 	for pair := range slices.Chunk(own, 2) {

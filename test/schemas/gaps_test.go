@@ -15,7 +15,7 @@ func TestWhatCanBeStaleIsNamed(t *testing.T) {
 		CREATE VIEW priced AS SELECT id, v FROM products JOIN prices USING (id); CREATE VIEW seen AS SELECT * FROM priced;`
 	rig.OnEachDatabase(t, schema, func(t *testing.T, r *rig.Rig) {
 		clock, named := "datetime('now')", "datetime()"
-		if r.Postgres != nil {
+		if r.Server != nil {
 			clock, named = "now()", "now()"
 		}
 		const rest = "value: v, mode: read-through, depends_on: [{table: products, key: {id: id}}"

@@ -36,7 +36,7 @@ func (k keyColumn) run(p *rig.Proxy) {
 	p.Expect("2", "INCR", other)
 	warm("2")
 	p.Expect(rig.Nil, "GET", "o:"+k.other)
-	if p.Postgres != nil {
+	if p.Server != nil {
 		p.Exec("SET LOCAL DateStyle = 'German'; UPDATE a SET v = 3")
 	} else {
 		p.Exec("UPDATE a SET v = 3")

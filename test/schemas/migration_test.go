@@ -95,7 +95,7 @@ func TestAMappingThatLosesItsTriggersIsNotCached(t *testing.T) {
 		p.Exec(change)
 		p.AwaitLog("triggers have been dropped or disabled")
 		rig.Await(p.T, p.Client(), "2", "GET", "a:1")
-		if r.Postgres != nil {
+		if r.Server != nil {
 			out, _ := p.Run(0, "check")
 			rig.Like(p.T, "*a:{id}*triggers have been dropped or disabled*nothing is cached*", out)
 		}

@@ -204,8 +204,8 @@ func TestOlderProxyOnAClusterStepsBackOnEveryNode(t *testing.T) {
 func TestWrongTopologyIsExplained(t *testing.T) {
 	t.Parallel()
 	s, plain := startCluster(t, 0), testenv.StartRedis(t)
-	onCache(t, s.Primaries[0].URL(), s.Postgres).Launch().AwaitLog("set cache.topology to cluster")
-	onCache(t, plain.URL()+"?addr="+plain.Addr, s.Postgres).Launch().AwaitLog("remove topology: cluster")
+	onCache(t, s.Primaries[0].URL(), s.Server).Launch().AwaitLog("set cache.topology to cluster")
+	onCache(t, plain.URL()+"?addr="+plain.Addr, s.Server).Launch().AwaitLog("remove topology: cluster")
 }
 
 func TestPromotedClusterReplicaIsSwept(t *testing.T) {

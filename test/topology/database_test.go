@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"github.com/stretchr/testify/require"
 
 	"lockstep/test/internal/rig"
@@ -39,6 +40,15 @@ func TestHistoryThroughPgBouncerIsLinearizable(t *testing.T) {
 	l.progress()
 	l.check(first, cache.Client(), rig.Postgres(t, db))
 	proxies[0].Run(0, "triggers", "remove")
+
+	pooled, err := sqlx.Open("postgres", r.DatabaseURL)
+	require.NoError(t, err)
+	defer pooled.Close()
+	for range 8 { // The pool's sessions take turns.
+		var prepared int
+		require.NoError(t, pooled.Get(&prepared, "SELECT count(*) FROM pg_prepared_statements"))
+		require.Zero(t, prepared)
+	}
 }
 
 func TestValuesThatAPromotedStandbyLacksStopBeingServed(t *testing.T) {

@@ -60,7 +60,7 @@ func (g *group) as(user string, sentinels ...string) *rig.Rig {
 	for _, addr := range sentinels[1:] {
 		url += "&addr=" + addr
 	}
-	return onCache(g.t, url, g.db.Postgres)
+	return onCache(g.t, url, g.db.Server)
 }
 
 // startDeaf starts a proxy that hears no Sentinel until hear is called.

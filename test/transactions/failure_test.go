@@ -33,7 +33,7 @@ func TestAFailureIsUncertainOnlyAfterAnEffect(t *testing.T) {
 		text         string
 		reply, after string
 	}{
-		{"EXEC loses its write", transaction, p.ToDatabase.HoldRequest, rig.SetSQL, "-UNAVAILABLE*", "[100 nil]"},
+		{"EXEC loses its write", transaction, p.ToDatabase.HoldRequest, rig.UpdateSQL, "-UNAVAILABLE*", "[100 nil]"},
 		{"EXEC loses its COMMIT", transaction, p.ToDatabase.HoldRequest, rig.CommitSQL, "-UNCERTAIN*", "[100 nil]"},
 		{"EXEC loses the reply to COMMIT", transaction, p.ToDatabase.HoldReply, rig.CommitSQL, "-UNCERTAIN*", "[99 nil]"},
 		{"a script loses its COMMIT", script, p.ToDatabase.HoldRequest, rig.CommitSQL, "-UNCERTAIN*", "[100 1]"},

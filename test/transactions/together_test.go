@@ -23,7 +23,7 @@ func TestWritesThatShareATripLoseNoneOfATriggersChanges(t *testing.T) {
 			r.Exec("CREATE TRIGGER bump AFTER UPDATE ON products FOR EACH ROW " + bump)
 			r.Map(rig.StockMapping).Start().Dial(t).Fails("INCR stock:1", "REJECTED")
 			return
-		case r.Postgres != nil:
+		case r.Server != nil:
 			r.Exec("CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN " + bump + " RETURN NULL; END'; CREATE TRIGGER bump " + when + " EXECUTE FUNCTION bump()")
 		default:
 			r.Exec("CREATE TRIGGER bump " + when + " BEGIN " + bump + " END")

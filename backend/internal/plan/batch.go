@@ -25,13 +25,14 @@ type Options struct {
 
 // Batch is the writes of one transaction and the rows that they touch.
 type Batch struct {
-	options  Options
-	tasks    []*task
-	pending  []*task // in order; they keep ErrNotRun until they have run
-	rows     map[rowID]*row
-	traits   map[*schema.Table]store.Traits
-	outdated bool // the database has disproved the traits
-	assumed  bool // some rows count as loaded, but are only taken to exist
+	options   Options
+	tasks     []*task
+	pending   []*task // in order; they keep ErrNotRun until they have run
+	rows      map[rowID]*row
+	traits    map[*schema.Table]store.Traits
+	outdated  bool // the database has disproved the traits
+	unordered bool // as store.Change.Unordered
+	assumed   bool // some rows count as loaded, but are only taken to exist
 
 	until    time.Time // when it commits what it has
 	execute  func(Statement) error
@@ -103,6 +104,8 @@ func New(writes []*job.Write, o Options) *Batch {
 		}
 	}
 	b.pending = slices.Clone(b.tasks)
+	b.unordered = len(b.traits) == 1 && len(b.rows) == len(b.tasks) &&
+		!slices.ContainsFunc(b.tasks, func(t *task) bool { return len(t.Keys) > 1 || t.Rereads || t.after != nil })
 	b.assume()
 	return b
 }

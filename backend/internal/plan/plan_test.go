@@ -194,3 +194,24 @@ func TestSlowTriggersKeepATripSmall(t *testing.T) {
 		require.Equal(t, statements, strings.Join(tb.log, " "))
 	}
 }
+
+func TestOnlyChangesThatNeedNoOrderAreMarkedSo(t *testing.T) {
+	c := schematest.Bind(t, schematest.Stock)
+	for name, tc := range map[string]struct {
+		second             string
+		chained, unordered bool
+	}{"two clients": {second: "stock:2", unordered: true}, "one row": {second: "stock:1"}, "a pipeline": {second: "stock:2", chained: true}} {
+		writes := []*job.Write{add(schematest.Key(t, c, "stock:1"), 1, new(string)), add(schematest.Key(t, c, tc.second), 1, new(string))}
+		if tc.chained {
+			writes[1].After = writes[0]
+		}
+		tb, marks := &table{stock: map[string]int{"1": 2, "2": 2}}, map[bool]bool{}
+		require.NoError(t, New(writes, options(c, store.Traits{Plain: true})).Run(func(s Statement) error {
+			for _, change := range s.Changes {
+				marks[change.Unordered] = true
+			}
+			return tb.execute(s)
+		}))
+		require.Equal(t, map[bool]bool{tc.unordered: true}, marks, name)
+	}
+}

@@ -234,7 +234,7 @@ func (b *Batch) write(edits []*edit, repeatable, inTurn bool) error {
 		if changes[i] = e.change(); inTurn {
 			changes[i].InTurn, changes[i].Was = true, slices.Clone(e.row.Values)
 		}
-		changes[i].Plain = repeatable && b.isPlain(e)
+		changes[i].Plain, changes[i].Unordered = repeatable && b.isPlain(e), b.unordered
 		sideEffects = sideEffects || !changes[i].Plain
 	}
 	if sideEffects { // A trigger or a cascade may change any row.

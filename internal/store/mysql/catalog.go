@@ -71,7 +71,7 @@ func (s server) innodb(name string) string {
 }
 
 func (d *database) catalog(ctx context.Context, tables []table) (c catalog, err error) {
-	err = d.once(ctx, func(s *session) (err error) {
+	err = d.Once(ctx, func(s *session) (err error) {
 		if c.tables, err = s.facts(tablesSQL, tables); err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (c changeTable) state(ctx context.Context, watches []store.Watch) (found st
 	for i, w := range watches {
 		watched[i] = tableOf(w.Relation)
 	}
-	err = c.db.once(ctx, func(s *session) (err error) {
+	err = c.db.Once(ctx, func(s *session) (err error) {
 		if found.tables, err = s.facts(tablesSQL, []table{c.table, c.registry()}); err == nil {
 			found.triggerCatalog, err = s.triggerCatalog(watched)
 		}
@@ -72,7 +72,7 @@ func (c changeTable) Installed(ctx context.Context) ([]string, error) {
 
 func (c changeTable) Read(ctx context.Context, after int64, limit int) ([]store.Entry, error) {
 	var rows [][]sql.NullString
-	err := c.db.once(ctx, func(s *session) (err error) {
+	err := c.db.Once(ctx, func(s *session) (err error) {
 		if rows, err = s.collect(fmt.Sprintf("SELECT id, target, ids FROM %s WHERE id > %d ORDER BY id LIMIT %d", c.table, after, limit)); len(rows) > 0 {
 			c.readOn.Store(&s.server.run)
 		}
@@ -88,7 +88,7 @@ func (c changeTable) Pending(ctx context.Context, firstIDs []string) ([]store.En
 
 // Remove names the index, as a scan would wait for entries that are not committed.
 func (c changeTable) Remove(ctx context.Context, ids []int64) error {
-	return c.db.once(ctx, func(s *session) error {
+	return c.db.Once(ctx, func(s *session) error {
 		if run := c.readOn.Load(); len(ids) == 0 || run != nil && *run != s.server.run { // Another server may have given these ids to other entries.
 			return nil
 		}

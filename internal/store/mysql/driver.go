@@ -38,8 +38,7 @@ func (Driver) Open(url string, pool int, seen func(string)) (store.DB, error) {
 	db := sqlx.NewDb(sql.OpenDB(connector{config: config, seen: seen, latest: new(atomic.Pointer[string])}), "mysql")
 	db.SetConnMaxIdleTime(idleSeconds * time.Second / 2)
 	d := &database{schema: config.DBName, locks: newLockNames(config.DBName)}
-	d.pool = elastic.New(db, pool, isFull)
-	d.quota = quota.New(pool, d.stillBusy)
+	d.Pool, d.Quota, d.Connect = elastic.New(db, pool, isFull), quota.New(pool, d.stillBusy), d.connect
 	return d, nil
 }
 
@@ -55,11 +54,6 @@ func (Driver) URLWarnings(url string) []string {
 		return nil
 	}
 	return []string{"rows may cross the network unencrypted; set ssl-mode=VERIFY_IDENTITY in database.url"}
-}
-
-func (d *database) Close() error {
-	d.quota.Close()
-	return d.pool.Close()
 }
 
 // Prepare has nothing to change: all settings are made for one connection.

@@ -21,7 +21,7 @@ var forServer = strings.NewReplacer(beforeTrigger, "", afterTrigger, "END;\n")
 
 // Execute cannot undo DDL, so the scripts here are safe to stop anywhere and to run again.
 func (d *database) Execute(ctx context.Context, statements string) error {
-	return d.once(ctx, func(s *session) error {
+	return d.Once(ctx, func(s *session) error {
 		return s.exec("START TRANSACTION;" + strings.TrimRight(forServer.Replace(statements), "; \n") + "\n;COMMIT")
 	})
 }
@@ -69,7 +69,7 @@ func (c changeTable) InstallSQL(ctx context.Context, watches []store.Watch) (str
 
 // grantsSQL gives the role the rights that it lacks. One that has them may not be allowed to grant them.
 func (c changeTable) grantsSQL(ctx context.Context, needs map[table][]string) (script string, err error) {
-	err = c.db.once(ctx, func(s *session) error {
+	err = c.db.Once(ctx, func(s *session) error {
 		script = ""
 		rights, err := s.rights()
 		if err != nil {

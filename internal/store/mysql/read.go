@@ -13,7 +13,7 @@ const snapshotSQL = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRAN
 
 func (d *database) Read(ctx context.Context, probe []int64, rows []*store.Row) (map[int64]bool, error) {
 	var free string
-	err := d.once(ctx, func(s *session) error {
+	err := d.Once(ctx, func(s *session) error {
 		var q strings.Builder
 		if len(probe) > 0 { // A statement of its own, so that the snapshot follows it.
 			q.WriteString(d.locks.probeSQL(probe))

@@ -53,7 +53,7 @@ const settingsToReviewSQL = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_
 
 func (d *database) Review(ctx context.Context, pool int) (problems []store.Problem, err error) {
 	settings := map[string]string{}
-	err = d.once(ctx, func(s *session) error {
+	err = d.Once(ctx, func(s *session) error {
 		rows, err := sqlrows.Texts(s.collect(settingsToReviewSQL))
 		for _, row := range rows {
 			settings[row[0]] = row[1]
@@ -102,7 +102,7 @@ func (d *database) ReviewView(ctx context.Context, view *store.View, needs store
 	written := slices.DeleteFunc(slices.Clone(view.Columns), func(c store.Column) bool { return c.Generated || slices.Contains(view.Keys, c) })
 	name, where := view.Relation.Name, whereSQL(view, []*store.Row{row})
 	all := sqltext.Commas(each(view.Keys, nameOf), each(written, nameOf))
-	err = d.once(ctx, func(s *session) error {
+	err = d.Once(ctx, func(s *session) error {
 		problems = nil
 		for _, try := range []struct {
 			needed           bool

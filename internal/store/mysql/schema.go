@@ -110,8 +110,8 @@ func (d *database) InspectQuery(ctx context.Context, query string) (relation *st
 	if err := lexer.Enclosable(strings.TrimRight(query, "; \t\r\n")); err != nil {
 		return nil, store.Refusal("the query is not valid: " + err.Error())
 	}
-	err = d.once(ctx, func(s *session) (err error) {
-		if relation, err = sqlrows.DescribeQuery(context.Background(), s.conn, query, func(name, typeName string) store.Column {
+	err = d.Once(ctx, func(s *session) (err error) {
+		if relation, err = sqlrows.DescribeQuery(context.Background(), s.Conn, query, func(name, typeName string) store.Column {
 			return store.Column{Name: name, Type: strings.ToLower(typeName)}
 		}); err != nil {
 			return classify(err)

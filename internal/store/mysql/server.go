@@ -30,7 +30,7 @@ func (s server) identify(readOnly, zone string) string {
 }
 
 func (d *database) Identity(ctx context.Context) (identity string, err error) {
-	err = d.once(ctx, func(s *session) error {
+	err = d.Once(ctx, func(s *session) error {
 		err := s.query("SELECT "+stateColumns, func(row []sql.NullString) { identity = s.server.identify(row[0].String, row[1].String) })
 		if err == nil && identity != s.server.identity {
 			s.latest.Store(&identity)

@@ -9,18 +9,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
 	"lockstep/internal/store"
+	"lockstep/internal/store/internal/checkout"
 	"lockstep/internal/store/internal/elastic"
 	"lockstep/internal/store/internal/sqlrows"
-	"lockstep/internal/store/quota"
 )
 
 // sessions hands out connections.
 type sessions struct {
-	pool  *elastic.Pool
-	quota *quota.Quota[thread]
+	checkout.Lender[*session, thread]
 }
 
 // thread is a connection as the server knows it.
@@ -29,14 +26,11 @@ type thread struct {
 	id  int
 }
 
-// session is a connection out of the pool. Its socket's deadline bounds every statement, and
-// database/sql never repeats a statement on it.
+// session is a connection out of the pool. Its socket's deadline bounds every statement.
 type session struct {
 	*connection
-	conn     *sqlx.Conn
+	checkout.Loan[thread]
 	deadline time.Time
-	quota    *quota.Quota[thread]
-	write    bool
 }
 
 // resetSQL follows the end of a transaction. Named locks outlive that, and the fence needs them to: see named.pml.
@@ -44,54 +38,24 @@ var resetSQL = fmt.Sprintf("DO RELEASE_ALL_LOCKS(); SET autocommit = 1, wait_tim
 
 // connect takes a connection outside the quota.
 func (p *sessions) connect(ctx context.Context) (*session, error) {
-	conn, err := p.pool.Take(ctx)
+	conn, err := p.Pool.Take(ctx)
 	if err != nil {
 		return nil, connectionError(err)
 	}
-	s := &session{conn: conn}
+	s := &session{}
+	s.Conn, s.Rollback = conn, func() error { return s.exec("ROLLBACK;" + resetSQL) }
 	s.deadline, _ = ctx.Deadline()
 	_ = conn.Raw(func(raw any) error {
 		s.connection = raw.(*connection)
+		s.Worker = thread{s.server.run, s.id}
 		return s.socket.SetDeadline(s.deadline) // It fails only on a closed socket, as the first statement will.
 	})
 	return s, nil
 }
 
-// start takes a connection and runs first on it. A pooled connection may have died while idle,
-// so first, which must not commit a write, is tried again on another.
-func (p *sessions) start(ctx context.Context, write bool, first func(*session) error) (*session, error) {
-	for tries := p.pool.Stats().Idle; ; tries-- {
-		if err := p.quota.Acquire(ctx, write); err != nil {
-			return nil, err
-		}
-		s, err := p.connect(ctx)
-		if err != nil {
-			p.quota.Release(write)
-			return nil, err
-		}
-		s.quota, s.write = p.quota, write
-		if err = first(s); err == nil {
-			return s, nil
-		}
-		s.abort(err)
-		if store.Answered(err) || tries <= 0 || time.Until(s.deadline) <= 0 {
-			return nil, err
-		}
-	}
-}
-
-// once runs use on a connection and gives that back.
-func (p *sessions) once(ctx context.Context, use func(*session) error) error {
-	s, err := p.start(ctx, false, use)
-	if err == nil {
-		s.release()
-	}
-	return err
-}
-
 // collect returns the rows of a statement, which may run twice.
 func (p *sessions) collect(ctx context.Context, statement string) (rows [][]sql.NullString, err error) {
-	err = p.once(ctx, func(s *session) (err error) {
+	err = p.Once(ctx, func(s *session) (err error) {
 		rows, err = s.collect(s.server.limit(statement, s.timeLeft()))
 		return err
 	})
@@ -111,13 +75,13 @@ func (p *sessions) stillBusy(ctx context.Context, threads []thread) ([]thread, e
 	}
 	rows, err := sqlrows.Texts(s.collect("SELECT id FROM information_schema.processlist WHERE command <> 'Sleep'"))
 	if err != nil {
-		elastic.Discard(s.conn)
+		elastic.Discard(s.Conn)
 		return nil, err
 	}
 	working := slices.Concat(rows...)
 	return slices.DeleteFunc(slices.Clone(threads), func(t thread) bool {
 		return t.run != s.server.run || !slices.Contains(working, strconv.Itoa(t.id))
-	}), s.conn.Close()
+	}), s.Conn.Close()
 }
 
 // timeLeft has the server give up just before the socket does, so that no statement outlives its connection.
@@ -127,22 +91,6 @@ func (s *session) timeLeft() time.Duration {
 	}
 	left := time.Until(s.deadline)
 	return left - left/20
-}
-
-func (s *session) release() {
-	_ = s.conn.Close()
-	s.quota.Release(s.write)
-}
-
-// abort ends any open transaction. A connection in an unknown state does not go back to the pool,
-// and the server may go on working for it.
-func (s *session) abort(cause error) {
-	if (cause == nil || store.Answered(cause)) && s.exec("ROLLBACK;"+resetSQL) == nil {
-		s.release()
-		return
-	}
-	elastic.Discard(s.conn)
-	s.quota.Abandon(thread{s.server.run, s.id}, s.write)
 }
 
 func (s *session) exec(statements string) error {
@@ -167,5 +115,5 @@ func (s *session) query(statements string, receive func(row []sql.NullString)) e
 	if err := s.admit(len(statements)); err != nil {
 		return err
 	}
-	return classify(sqlrows.Query(s.conn, strings.TrimRight(statements, "; \n"), receive))
+	return classify(sqlrows.Query(s.Conn, strings.TrimRight(statements, "; \n"), receive))
 }

@@ -21,7 +21,7 @@ const functionsSQL = `SELECT routine_schema, routine_name, routine_definition, l
 
 // functions returns the stored functions in the schemas of these names.
 func (d *database) functions(ctx context.Context, near []table) (found facts, err error) {
-	err = d.once(ctx, func(s *session) (err error) {
+	err = d.Once(ctx, func(s *session) (err error) {
 		found, err = s.facts(functionsSQL, near)
 		return err
 	})
@@ -72,7 +72,7 @@ func (t *tracer) follow(ctx context.Context, schema, text string) error {
 func (t *tracer) followTable(ctx context.Context, name table, qualified bool) error {
 	var tables, views facts
 	candidates := []table{name, {name.schema, strings.ToLower(name.name)}}
-	err := t.db.once(ctx, func(s *session) (err error) {
+	err := t.db.Once(ctx, func(s *session) (err error) {
 		if tables, err = s.facts(tablesSQL, candidates); err == nil {
 			views, err = s.facts(viewsSQL, candidates)
 		}

@@ -25,7 +25,7 @@ func (d *database) Traits(ctx context.Context, relation *store.Relation) (traits
 		return traits, nil
 	}
 	t := tableOf(relation)
-	err = d.once(ctx, func(s *session) error {
+	err = d.Once(ctx, func(s *session) error {
 		rights, err := s.rights()
 		if err != nil {
 			return err

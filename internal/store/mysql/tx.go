@@ -33,7 +33,7 @@ type transaction struct {
 
 func (d *database) Begin(ctx context.Context, locks []store.Lock, rows []*store.Row, mayBlock bool) (store.Tx, error) {
 	var tx *transaction
-	_, err := d.start(ctx, true, func(s *session) error {
+	err := d.Start(ctx, true, func(s *session) error {
 		tx = &transaction{session: s, mayBlock: mayBlock, missed: map[int64]bool{}, locked: map[*store.Row]bool{}}
 		return tx.begin(d.locks, locks, rows)
 	})
@@ -200,10 +200,10 @@ func (tx *transaction) Commit(by time.Time) error {
 func (tx *transaction) Close() {
 	switch {
 	case tx.committed:
-		tx.release()
+		tx.Release()
 	case errors.Is(tx.failure, store.ErrRolledBack):
-		tx.abort(nil)
+		tx.Abort(nil)
 	default:
-		tx.abort(tx.failure)
+		tx.Abort(tx.failure)
 	}
 }

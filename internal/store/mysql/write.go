@@ -89,9 +89,10 @@ func judge(c store.Change, before *store.Row) error {
 }
 
 // confirmPlain follows the writes, whose lock on the table keeps out any later CREATE TRIGGER.
+// It costs a third of a batch, and unordered changes do without: a trigger here cannot write to its own table.
 func (tx *transaction) confirmPlain(changes []store.Change) (statements string) {
 	for _, c := range changes {
-		if relation := c.Row.View.Relation; c.Plain && !slices.Contains(tx.plain, relation.Name) {
+		if relation := c.Row.View.Relation; c.Plain && !c.Unordered && !slices.Contains(tx.plain, relation.Name) {
 			tx.plain = append(tx.plain, relation.Name)
 			statements += sideEffectsSQL(tableOf(relation)) + ";"
 		}

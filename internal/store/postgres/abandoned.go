@@ -36,8 +36,8 @@ func (p *database) stillBusy(ctx context.Context, processes []process) (busy []p
 	query := open(ctx, " READ ONLY") + fmt.Sprintf(busySQL, arrayLiteral(pids, "text"), arrayLiteral(moments, "text")) + "; COMMIT"
 	err = s.query(query, func(row []sql.NullString) { busy = append(busy, process{row[0].String, row[1].String}) })
 	if err != nil {
-		elastic.Discard(s.conn)
+		elastic.Discard(s.Conn)
 		return nil, err
 	}
-	return busy, s.conn.Close()
+	return busy, s.Conn.Close()
 }

@@ -24,7 +24,7 @@ type changeTable struct {
 func (p *database) Changes(name string) store.Changes { return changeTable{p, name, &skips{}} }
 
 func (p *database) Execute(ctx context.Context, statements string) error {
-	return p.once(ctx, func(s *session) error {
+	return p.Once(ctx, func(s *session) error {
 		// While DDL waits for a table, so does everyone behind it.
 		return s.exec("BEGIN; SET LOCAL lock_timeout = '3s';" + statements + "\nCOMMIT")
 	})

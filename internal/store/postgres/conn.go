@@ -10,15 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 	"github.com/lib/pq/pqerror"
 
 	"lockstep/internal/rawsocket"
 	"lockstep/internal/store"
-	"lockstep/internal/store/internal/elastic"
+	"lockstep/internal/store/internal/checkout"
 	"lockstep/internal/store/internal/sqlrows"
-	"lockstep/internal/store/quota"
 )
 
 // connector opens connections whose socket is within reach: in lib/pq a context does not bound a stalled one.
@@ -129,100 +127,48 @@ func (d *deadlineDialer) DialTimeout(network, address string, _ time.Duration) (
 	return d.Dial(network, address)
 }
 
-// session is a connection out of the pool. Its socket's deadline bounds every statement, and
-// database/sql never repeats a statement on it.
+// session is a connection out of the pool. Its socket's deadline bounds every statement.
 type session struct {
-	conn     *sqlx.Conn
+	checkout.Loan[process]
 	socket   net.Conn
-	process  process
 	prepared *prepared
-	quota    *quota.Quota[process]
-	write    bool
 }
 
 // connect takes a connection outside the quota.
 func (p *database) connect(ctx context.Context) (*session, error) {
-	conn, err := p.pool.Take(ctx)
+	conn, err := p.Pool.Take(ctx)
 	if err != nil {
 		return nil, classify(err)
 	}
-	s := &session{conn: conn}
+	s := &session{}
+	s.Conn, s.Rollback = conn, func() error { return s.exec("ROLLBACK") }
 	deadline, _ := ctx.Deadline()
 	_ = conn.Raw(func(raw any) error {
 		c := raw.(*socketConn)
-		s.socket, s.process, s.prepared = c.socket, c.process, c.prepared
+		s.socket, s.Worker, s.prepared = c.socket, c.process, c.prepared
 		return s.socket.SetDeadline(deadline) // It fails only on a closed socket, as the first statement will.
 	})
 	return s, nil
 }
 
-// start takes a connection and runs first on it. A pooled connection may have died while idle,
-// so first, which must not commit a write, is tried again on another.
-func (p *database) start(ctx context.Context, write bool, first func(*session) error) (*session, error) {
-	deadline, _ := ctx.Deadline()
-	for tries := p.pool.Stats().Idle; ; tries-- {
-		if err := p.quota.Acquire(ctx, write); err != nil {
-			return nil, err
-		}
-		s, err := p.connect(ctx)
-		if err != nil {
-			p.quota.Release(write)
-			return nil, err
-		}
-		s.quota, s.write = p.quota, write
-		if err = first(s); err == nil {
-			return s, nil
-		}
-		s.abort(err)
-		if store.Answered(err) || tries <= 0 || time.Until(deadline) <= 0 {
-			return nil, err
-		}
-	}
-}
-
-// once runs use on a connection and gives that back.
-func (p *database) once(ctx context.Context, use func(*session) error) error {
-	s, err := p.start(ctx, false, use)
-	if err == nil {
-		s.release()
-	}
-	return err
-}
-
 // collect returns all the rows of statements that end the transaction which it opens. They may run twice.
 func (p *database) collect(ctx context.Context, statements string) (rows [][]sql.NullString, err error) {
-	err = p.once(ctx, func(s *session) error {
+	err = p.Once(ctx, func(s *session) error {
 		rows = nil
 		return s.query(begin(ctx)+statements, func(row []sql.NullString) { rows = append(rows, row) })
 	})
 	return rows, err
 }
 
-func (s *session) release() {
-	_ = s.conn.Close()
-	s.quota.Release(s.write)
-}
-
-// abort ends any open transaction. A connection in an unknown state does not go back to the pool,
-// and the server may go on working for it.
-func (s *session) abort(cause error) {
-	if (cause == nil || store.Answered(cause)) && s.exec("ROLLBACK") == nil {
-		s.release()
-		return
-	}
-	elastic.Discard(s.conn)
-	s.quota.Abandon(s.process, s.write)
-}
-
 func (s *session) exec(statements string) error {
-	_, err := s.conn.ExecContext(context.Background(), statements)
+	_, err := s.Conn.ExecContext(context.Background(), statements)
 	return classify(err)
 }
 
 // query runs several statements in one round trip, and passes on the rows of all of them.
 func (s *session) query(statements string, receive func(row []sql.NullString)) error {
 	defer s.prepared.endTrip()
-	return classify(sqlrows.Query(s.conn, statements, func(row []sql.NullString) {
+	return classify(sqlrows.Query(s.Conn, statements, func(row []sql.NullString) {
 		if !s.prepared.confirm(row) {
 			receive(row)
 		}

@@ -31,8 +31,8 @@ func (Driver) Open(url string, pool int, seen func(string)) (store.DB, error) {
 	w := &witness{}
 	db := sqlx.NewDb(sql.OpenDB(connector{config: config, dialer: dialer, witness: w, seen: seen, latest: new(atomic.Pointer[string])}), "postgres")
 	db.SetConnMaxIdleTime(time.Minute)
-	p := &database{pool: elastic.New(db, pool, isFull), witness: w}
-	p.quota = quota.New(pool, p.stillBusy)
+	p := &database{witness: w}
+	p.Pool, p.Quota, p.Connect = elastic.New(db, pool, isFull), quota.New(pool, p.stillBusy), p.connect
 	return p, nil
 }
 

@@ -77,7 +77,7 @@ func (c changeTable) Remove(ctx context.Context, ids []int64) error {
 
 // poll runs a transaction in one round trip, without the settings that rows' values need.
 func (c changeTable) poll(ctx context.Context, mode, statements string) (rows [][]sql.NullString, err error) {
-	err = c.db.once(ctx, func(s *session) error {
+	err = c.db.Once(ctx, func(s *session) error {
 		rows = nil
 		return c.skips.noteError(s.query(open(ctx, mode)+statements+"; COMMIT", func(row []sql.NullString) { rows = append(rows, row) }))
 	})

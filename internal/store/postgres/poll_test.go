@@ -69,8 +69,8 @@ func (p *polled) drain() (rows [][]string) {
 // walked returns how many index entries three polls visit. It asks on their connection, which first reports its counts.
 func (p *polled) walked(before func()) int {
 	count := func() (n int) {
-		p.db.pool.MustExec("SELECT pg_stat_force_next_flush()")
-		require.NoError(p, p.db.pool.Get(&n, "SELECT pg_stat_get_tuples_returned('changes_pkey'::regclass)"))
+		p.db.Pool.MustExec("SELECT pg_stat_force_next_flush()")
+		require.NoError(p, p.db.Pool.Get(&n, "SELECT pg_stat_get_tuples_returned('changes_pkey'::regclass)"))
 		return n
 	}
 	start := count()

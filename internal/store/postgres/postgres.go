@@ -8,29 +8,22 @@ import (
 	"strings"
 
 	"lockstep/internal/store"
-	"lockstep/internal/store/internal/elastic"
-	"lockstep/internal/store/quota"
+	"lockstep/internal/store/internal/checkout"
 )
 
 // database makes its settings for one transaction at a time, so that a pooler may stand before the server.
 type database struct {
-	pool    *elastic.Pool
+	checkout.Lender[*session, process]
 	witness *witness
-	quota   *quota.Quota[process]
 
 	versions, triggers cachedQuery
-}
-
-func (p *database) Close() error {
-	p.quota.Close()
-	return p.pool.Close()
 }
 
 // Prepare has nothing to change: all settings are made for one transaction.
 func (p *database) Prepare(context.Context) (string, error) { return "", nil }
 
 func (p *database) Identity(ctx context.Context) (identity string, err error) {
-	err = p.once(ctx, func(s *session) error {
+	err = p.Once(ctx, func(s *session) error {
 		return p.witness.ask(func(query string) error {
 			return s.query(query, func(row []sql.NullString) { identity = row[0].String })
 		})
@@ -43,7 +36,7 @@ func (p *database) Identity(ctx context.Context) (identity string, err error) {
 
 func (p *database) Read(ctx context.Context, probe []int64, rows []*store.Row) (map[int64]bool, error) {
 	var held map[int64]bool
-	err := p.once(ctx, func(s *session) error {
+	err := p.Once(ctx, func(s *session) error {
 		held = map[int64]bool{}
 		sets := groupRows(rows)
 		var q strings.Builder
@@ -54,7 +47,7 @@ func (p *database) Read(ctx context.Context, probe []int64, rows []*store.Row) (
 		}
 		for chunk := range slices.Chunk(probe, store.MaxLocks) {
 			// Rolling back frees the locks at once, so a slow read holds up no writer.
-			q.WriteString("SAVEPOINT probe;" + s.prepared.sql(probeLocks(chunk)) + "ROLLBACK TO probe;")
+			q.WriteString("SAVEPOINT probe;" + s.prepared.sql("probe locks", probeLocks(chunk)) + "ROLLBACK TO probe;")
 		}
 		// One statement is one snapshot, and a new statement takes it after the probe.
 		q.WriteString(sets.snapshot(s.prepared) + "COMMIT")
@@ -85,15 +78,15 @@ func (p *database) Begin(ctx context.Context, locks []store.Lock, rows []*store.
 
 func (p *database) begin(ctx context.Context, locking statement, rows []*store.Row, mayBlock bool) (*transaction, error) {
 	tx := &transaction{mayBlock: mayBlock, missed: map[int64]bool{}}
-	_, err := p.start(ctx, true, func(s *session) error {
+	err := p.Start(ctx, true, func(s *session) error {
 		tx.session = s
 		clear(tx.missed)
 		sets := groupRows(rows)
 		// The savepoint follows the locks, so that Undo never frees them.
-		q := beginWrites(ctx, s.prepared, mayBlock) + s.prepared.sql(locking) + "SAVEPOINT s0;" + sets.selects(s.prepared, tx.rowLock())
+		q := beginWrites(ctx, s.prepared, mayBlock) + s.prepared.sql("take locks", locking) + "SAVEPOINT s0;" + sets.selects(s.prepared, tx.rowLock())
 		return s.query(q, func(row []sql.NullString) {
 			if row[0].String == processTag {
-				s.process = process{row[1].String, row[2].String}
+				s.Worker = process{row[1].String, row[2].String}
 			} else if !collectLock(tx.missed, row) {
 				sets.receive(row)
 			}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"crypto/rand"
 	"database/sql"
 	"database/sql/driver"
@@ -45,7 +46,8 @@ func newPrepared(conn driver.Conn, pid string) *prepared {
 }
 
 // sql returns the text that runs a statement. Texts must be sent in the order in which they were asked for.
-func (p *prepared) sql(s statement) string {
+// The summary tells an operator, in the server's log and views, what an EXECUTE does.
+func (p *prepared) sql(summary string, s statement) string {
 	if p.prefix == "" {
 		return s(arrayLiteral) + ";"
 	}
@@ -55,35 +57,37 @@ func (p *prepared) sql(s statement) string {
 		// The subselect hides the elements from the planner, which would otherwise plan anew for each few.
 		return "(SELECT $" + strconv.Itoa(len(arguments)) + "::text::" + elementType + "[])::" + elementType + "[]"
 	})
-	name, known := p.names[text]
-	switch {
-	case !known:
-		return p.prepare(text) + s(arrayLiteral) + ";"
-	case len(arguments) == 0:
-		return "EXECUTE " + name + ";"
+	call := ";"
+	if len(arguments) > 0 {
+		call = "(" + strings.Join(arguments, ",") + ");"
 	}
-	return "EXECUTE " + name + "(" + strings.Join(arguments, ",") + ");"
-}
-
-// prepare has the server confirm the statement with a row. It outlives a rollback, but an earlier error would skip it.
-func (p *prepared) prepare(text string) (statements string) {
-	if _, asked := p.pending[text]; asked {
-		return ""
+	if name := cmp.Or(p.names[text], p.pending[text]); name != "" {
+		return "/* " + strings.ReplaceAll(summary, "*", "") + " */ EXECUTE " + name + call
 	}
-	if p.count > 0 && p.count%maxPrepared == 0 {
-		if time.Since(p.since) < preparedLife || len(p.pending) > 0 {
-			return ""
-		}
-		clear(p.names)
-		statements, p.since = "DEALLOCATE ALL;", time.Now()
+	clearing, ok := p.makeRoom()
+	if !ok {
+		return s(arrayLiteral) + ";"
 	}
 	p.count++
 	name := p.prefix + strconv.Itoa(p.count)
 	p.pending[text] = name
-	return statements + "PREPARE " + name + " AS " + text + "; SELECT '" + preparedTag + "', '" + name + "';"
+	// The row confirms the statement, which outlives a rollback, though an earlier error would skip it.
+	return clearing + "PREPARE " + name + " AS " + text + "; SELECT '" + preparedTag + "', '" + name + "'; EXECUTE " + name + call
 }
 
-// confirm takes the row that prepare asked for, and reports whether this is one.
+func (p *prepared) makeRoom() (statement string, ok bool) {
+	if p.count == 0 || p.count%maxPrepared != 0 {
+		return "", true
+	}
+	if time.Since(p.since) < preparedLife || len(p.pending) > 0 {
+		return "", false
+	}
+	clear(p.names)
+	p.since = time.Now()
+	return "DEALLOCATE ALL;", true
+}
+
+// confirm takes the row that follows a PREPARE, and reports whether this is one.
 func (p *prepared) confirm(row []sql.NullString) bool {
 	if len(p.pending) == 0 || len(row) != 2 || row[0].String != preparedTag {
 		return false
@@ -96,4 +100,5 @@ func (p *prepared) confirm(row []sql.NullString) bool {
 	return true
 }
 
+// endTrip follows each round trip, and any text that is not sent after all.
 func (p *prepared) endTrip() { clear(p.pending) }

@@ -146,11 +146,11 @@ func spellings(name string) (exact, folded string) {
 
 // InspectQuery keeps the driver's names for the types, which fingerprints hold.
 func (p *database) InspectQuery(ctx context.Context, query string) (relation *store.Relation, err error) {
-	err = p.once(ctx, func(s *session) error {
+	err = p.Once(ctx, func(s *session) error {
 		if err := s.exec(begin(ctx) + "SET TRANSACTION READ ONLY; SET LOCAL jit = off"); err != nil {
 			return err
 		}
-		relation, err = sqlrows.DescribeQuery(context.Background(), s.conn, query, func(name, typeName string) store.Column {
+		relation, err = sqlrows.DescribeQuery(context.Background(), s.Conn, query, func(name, typeName string) store.Column {
 			return store.Column{Name: name, Type: strings.ToLower(typeName)}
 		})
 		if err != nil {

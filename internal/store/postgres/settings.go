@@ -62,7 +62,7 @@ var writeSettings = "SELECT '" + processTag + "', " + processColumns + `, concat
 // beginWrites is begin for a batch, with its settings in one statement that can be prepared.
 func beginWrites(ctx context.Context, p *prepared, mayBlock bool) string {
 	statement, idle := timeouts(ctx, mayBlock)
-	return beginSQL + "; SET CONSTRAINTS ALL IMMEDIATE;" + p.sql(func(array arrayFunc) string {
+	return beginSQL + "; SET CONSTRAINTS ALL IMMEDIATE;" + p.sql("settings", func(array arrayFunc) string {
 		return writeSettings + " FROM (SELECT " + array(numbers(statement, idle, store.LockWait.Milliseconds()), "text") + ") timeouts(ms)"
 	})
 }

@@ -193,7 +193,7 @@ func (s *rowSet) spellings(array arrayFunc, n, width int) string {
 func (sets rowSets) selects(p *prepared, locking string) string {
 	var q strings.Builder
 	for n, s := range sets {
-		q.WriteString(s.sql(p, func(array arrayFunc) string {
+		q.WriteString(s.sql(p, "SELECT FROM ", func(array arrayFunc) string {
 			if s.forUpdate {
 				return s.query(array, n, 0) + locking
 			}
@@ -208,17 +208,19 @@ func (sets rowSets) snapshot(p *prepared) string {
 	if len(sets) != 1 {
 		return sets.union(arrayLiteral) + ";"
 	}
-	return sets[0].sql(p, sets.union)
+	return sets[0].sql(p, "SELECT FROM ", sets.union)
 }
 
 // sql prepares only a statement on a table whose keys alone decide the plan. Elsewhere
 // the planner needs the ids, to pass over partitions or to push them down into a view.
-func (s *rowSet) sql(p *prepared, write statement) string {
+func (s *rowSet) sql(p *prepared, verb string, write statement) string {
 	if relation := s.view.Relation; !relation.IsTable || relation.Partitioned {
 		return write(arrayLiteral) + ";"
 	}
-	return p.sql(write)
+	return p.sql(verb+s.view.Relation.Name, write)
 }
+
+var verbs = [...]string{store.Update: "UPDATE ", store.Insert: "INSERT INTO ", store.Delete: "DELETE FROM "}
 
 // writeStatements makes one statement of the changes that differ only in their rows and values.
 func writeStatements(p *prepared, changes []store.Change) (rowSets, string, error) {
@@ -252,7 +254,7 @@ func writeStatements(p *prepared, changes []store.Change) (rowSets, string, erro
 			q.WriteString("SET LOCAL " + fencedSetting + " = '" + fenced + "';")
 			setting = fenced
 		}
-		q.WriteString(sets[n].sql(p, func(array arrayFunc) string {
+		q.WriteString(sets[n].sql(p, verbs[group[0].Verb], func(array arrayFunc) string {
 			return sets[n].write(array, group[0], values[n]) + sets[n].returning(array, n, group[0].Verb)
 		}))
 		sets[n].written = true

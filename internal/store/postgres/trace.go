@@ -36,7 +36,7 @@ const tracedSQL = `WITH locked AS (SELECT relation AS oid FROM pg_locks WHERE pi
 
 func (p *database) Trace(ctx context.Context, view *store.View) (trace store.Trace, err error) {
 	query := "SELECT " + sqltext.Commas(sqltext.Qualified(slices.Concat(view.Keys, view.Columns))) + " FROM " + view.Relation.Name + " t WHERE true" + sqltext.And(view.Where)
-	err = p.once(ctx, func(s *session) error {
+	err = p.Once(ctx, func(s *session) error {
 		var plan strings.Builder
 		explain := begin(ctx) + "SET TRANSACTION READ ONLY; SET LOCAL jit = off; EXPLAIN (VERBOSE, COSTS OFF) " + query
 		if err := s.query(explain, func(row []sql.NullString) { plan.WriteString(row[0].String + "\n") }); err != nil {

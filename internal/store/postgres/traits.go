@@ -49,13 +49,13 @@ func (p *database) Traits(ctx context.Context, relation *store.Relation) (store.
 		Name                         string
 		Checks, Exclusive, Cascading pq.StringArray
 	}
-	err := p.once(ctx, func(s *session) error {
+	err := p.Once(ctx, func(s *session) error {
 		columns = nil
 		// Printing a check locks its table, so this too needs the lock timeout.
 		if err := s.exec(begin(ctx)); err != nil {
 			return err
 		}
-		if err := s.conn.SelectContext(context.Background(), &columns, fmt.Sprintf(traitsSQL, sideEffectsSQL(relation)), relation.Name); err != nil {
+		if err := s.Conn.SelectContext(context.Background(), &columns, fmt.Sprintf(traitsSQL, sideEffectsSQL(relation)), relation.Name); err != nil {
 			return classify(err)
 		}
 		return s.exec("ROLLBACK")

@@ -32,6 +32,7 @@ func (tx *transaction) Keep() { tx.keep = true }
 
 func (tx *transaction) run(statements string, receive func([]sql.NullString)) error {
 	if tx.failure != nil {
+		tx.prepared.endTrip()
 		return tx.failure
 	}
 	statements = tx.afterUndo(statements)
@@ -138,7 +139,7 @@ func (tx *transaction) afterWrite(changes []store.Change) (statements string, re
 			reread = append(reread, change.Row)
 		} else if !slices.Contains(tx.plain, relation.Name) {
 			tx.plain = append(tx.plain, relation.Name)
-			statements += tx.prepared.sql(func(arrayFunc) string { return sideEffectsSQL(relation) })
+			statements += tx.prepared.sql("look for triggers", func(arrayFunc) string { return sideEffectsSQL(relation) })
 		}
 	}
 	if len(reread) > 0 {
@@ -175,8 +176,8 @@ func (tx *transaction) Commit(by time.Time) error {
 
 func (tx *transaction) Close() {
 	if tx.committed {
-		tx.release()
+		tx.Release()
 		return
 	}
-	tx.abort(tx.failure)
+	tx.Abort(tx.failure)
 }

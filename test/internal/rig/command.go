@@ -65,8 +65,10 @@ func Save(t *testing.T, yaml string) (path string) {
 	return path
 }
 
-// Save writes the rig's settings to a new lockstep.yaml.
-func (r *Rig) Save() (path string) { return Save(r.T, r.YAML()) }
+// Save writes the rig's settings to a new lockstep.yaml. Its addresses are free, whatever else runs on the machine.
+func (r *Rig) Save() (path string) {
+	return Save(r.T, r.YAML()+"listen: "+testenv.FreeAddr(r.T)+"\nadmin: "+testenv.FreeAddr(r.T)+"\n")
+}
 
 // Command prepares one of lockstep's commands, with the rig's settings.
 func (r *Rig) Command(args ...string) *exec.Cmd {

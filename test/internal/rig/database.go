@@ -22,23 +22,23 @@ func StockKey(id int) string { return "stock:" + strconv.Itoa(id) }
 
 // Database is a test's database, as reached around the proxies.
 type Database struct {
-	T        *testing.T
-	DB       *sqlx.DB
-	Postgres *testenv.Database // nil on SQLite
+	T      *testing.T
+	DB     *sqlx.DB
+	Server *testenv.Database // nil on SQLite
 
 	url string
 }
 
 // Postgres uses a database that testenv has created, such as one on a private server.
 func Postgres(t *testing.T, database *testenv.Database) Database {
-	return Database{T: t, DB: database.DB, Postgres: database, url: database.URL()}
+	return Database{T: t, DB: database.DB, Server: database, url: database.URL()}
 }
 
 // MySQL is Postgres for MariaDB or MySQL.
 func MySQL(t *testing.T, database *testenv.Database) Database { return Postgres(t, database) }
 
 // IsMySQL is true of MariaDB too.
-func (d Database) IsMySQL() bool { return d.Postgres != nil && d.Postgres.IsMySQL }
+func (d Database) IsMySQL() bool { return d.Server != nil && d.Server.IsMySQL }
 
 // Bind puts arguments $1, $2 and so on into the database's own form. Each must be used once, in order.
 func (d Database) Bind(query string) string {
@@ -68,8 +68,8 @@ func (d Database) Exec(statements string, args ...any) {
 // Script gives a script to MySQL's command-line client, as a DBA would.
 func (d Database) Script(script string) {
 	d.T.Helper()
-	host, port, _ := strings.Cut(d.Postgres.Addr, ":")
-	client := Command(d.T, "", "mariadb", "--no-defaults", "--host="+host, "--port="+port, "--user=root", d.Postgres.Name)
+	host, port, _ := strings.Cut(d.Server.Addr, ":")
+	client := Command(d.T, "", "mariadb", "--no-defaults", "--host="+host, "--port="+port, "--user=root", d.Server.Name)
 	client.Stdin = strings.NewReader(script)
 	Output(d.T, client)
 }
@@ -102,7 +102,7 @@ func (d Database) Stock(id int) string {
 // Role creates a PostgreSQL role with no rights. Its name ends with the database's, since tests share the server's roles.
 func (d Database) Role(prefix string) (name, url string) {
 	d.T.Helper()
-	name = prefix + "_" + d.Postgres.Name
+	name = prefix + "_" + d.Server.Name
 	d.Exec("CREATE ROLE " + name + " LOGIN")
 	return name, strings.Replace(d.url, "//postgres@", "//"+name+"@", 1)
 }

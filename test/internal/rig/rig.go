@@ -83,8 +83,8 @@ func (r Rig) With(changes Settings) *Rig {
 
 // Relayed leads the URLs through new relays to the standalone Redis and to the database.
 func (r Rig) Relayed() *Rig {
-	r.ToRedis, r.ToDatabase = testenv.StartRelay(r.T, r.Redis.Addr), testenv.StartRelay(r.T, r.Postgres.Addr)
-	r.CacheURL, r.DatabaseURL = "redis://"+r.ToRedis.Addr, r.Postgres.URLVia(r.ToDatabase.Addr)
+	r.ToRedis, r.ToDatabase = testenv.StartRelay(r.T, r.Redis.Addr), testenv.StartRelay(r.T, r.Server.Addr)
+	r.CacheURL, r.DatabaseURL = "redis://"+r.ToRedis.Addr, r.Server.URLVia(r.ToDatabase.Addr)
 	return &r
 }
 

@@ -2,9 +2,8 @@ package rig
 
 // What a proxy sends at each step of the fence, for a relay to look for.
 const (
-	LockSQL   = "pg_advisory_xact_lock("
+	LockSQL   = "SET CONSTRAINTS ALL IMMEDIATE" // in the message that takes the locks
 	UpdateSQL = "UPDATE public."
-	SetSQL    = " t SET "
 	CommitSQL = "\x00\x0bCOMMIT\x00" // with its length, so as a message of its own
 	ProbeSQL  = "SAVEPOINT probe"
 	LeaseCall = "$5\r\n30000\r\n"
@@ -19,5 +18,5 @@ func (d Database) Wire() Wire {
 	if d.IsMySQL() {
 		return Wire{Lock: "GET_LOCK(", Set: ") SET `", Commit: "COMMIT;DO RELEASE_ALL_LOCKS", Probe: "IS_FREE_LOCK("}
 	}
-	return Wire{Lock: LockSQL, Set: SetSQL, Commit: CommitSQL, Probe: ProbeSQL}
+	return Wire{Lock: LockSQL, Set: UpdateSQL, Commit: CommitSQL, Probe: ProbeSQL}
 }
