@@ -104,7 +104,9 @@ func (r *scenario) mixed(rows int) {
 		}}
 	}
 	lockstep, aside := mix("Lockstep", r.throughProxy()), mix("cache-aside", r.cacheAside())
-	interleave(lockstep, aside)
+	hop := mix("twemproxy", r.cacheAsideVia(r.twemproxyClient(), "hop:")) // what any proxy's hop costs
+	interleave(lockstep, aside, hop)
 	reportRatio("99 reads to 1 write, Zipf keys", lockstep, aside, 0.8)
+	reportRatio("That plain app through twemproxy", hop, aside, noTarget)
 	r.reportBatches("update")
 }
