@@ -16,7 +16,9 @@ const (
 	maxPrepared = 128
 	// preparedLife is how long a full set stays before it makes room for statements that are in use now.
 	preparedLife = time.Minute
-	preparedTag  = "prepared"
+	// planLife is how long a plan is used. The server would keep one that scans a small table, however that grows, until its next ANALYZE.
+	planLife    = time.Second
+	preparedTag = "prepared"
 )
 
 // statement writes one SQL statement, whose values all enter it through the given function.
@@ -32,7 +34,8 @@ type prepared struct {
 	names   map[string]string // by text
 	pending map[string]string // likewise, until the server confirms them or the round trip ends
 	count   int               // of names given out
-	since   time.Time
+	since   time.Time         // when the set was empty
+	planned time.Time         // when its plans were discarded
 }
 
 // newPrepared takes the pid of the server's process. A pooler gives its clients another pid to cancel by,
@@ -62,7 +65,7 @@ func (p *prepared) sql(summary string, s statement) string {
 		call = "(" + strings.Join(arguments, ",") + ");"
 	}
 	if name := cmp.Or(p.names[text], p.pending[text]); name != "" {
-		return "/* " + strings.ReplaceAll(summary, "*", "") + " */ EXECUTE " + name + call
+		return p.discardOldPlans() + "/* " + strings.ReplaceAll(summary, "*", "") + " */ EXECUTE " + name + call
 	}
 	clearing, ok := p.makeRoom()
 	if !ok {
@@ -73,6 +76,14 @@ func (p *prepared) sql(summary string, s statement) string {
 	p.pending[text] = name
 	// The row confirms the statement, which outlives a rollback, though an earlier error would skip it.
 	return clearing + "PREPARE " + name + " AS " + text + "; SELECT '" + preparedTag + "', '" + name + "'; EXECUTE " + name + call
+}
+
+func (p *prepared) discardOldPlans() string {
+	if time.Since(p.planned) < planLife {
+		return ""
+	}
+	p.planned = time.Now()
+	return "DISCARD PLANS;"
 }
 
 func (p *prepared) makeRoom() (statement string, ok bool) {

@@ -80,6 +80,44 @@ func TestPreparedStatementsFollowTheSchema(t *testing.T) {
 	require.ErrorIs(t, s.set("2"), store.ErrNotPlain)
 }
 
+func TestPreparedStatementsOutliveAChangeOfCollation(t *testing.T) {
+	s := newSingle(t)
+	for _, change := range []string{"text", `text COLLATE "POSIX"`, "varchar(9)", "int USING n::int"} {
+		s.app.DB.MustExec("ALTER TABLE items DROP CONSTRAINT IF EXISTS items_n_check, ALTER n TYPE " + change)
+		require.NoError(t, s.set(s.get()), change)
+	}
+}
+
+func TestAPlanDoesNotOutliveItsTablesGrowth(t *testing.T) {
+	s := newSingle(t)
+	s.app.DB.MustExec("ALTER TABLE items SET (autovacuum_enabled = off); ANALYZE items")
+	plan := func() string {
+		s.get()
+		var name string
+		require.NoError(t, s.db.Pool.Get(&name, "SELECT max(name) FROM pg_prepared_statements")) // The read follows the probe.
+		var lines []string
+		require.NoError(t, s.db.Pool.Select(&lines, "EXPLAIN EXECUTE "+name+"('{1}')"))
+		return fmt.Sprint(lines)
+	}
+	for range 8 {
+		s.get()
+	}
+	require.Contains(t, plan(), "Seq Scan")
+	s.app.DB.MustExec("INSERT INTO items SELECT generate_series(2, 20000)")
+	time.Sleep(planLife)
+	require.NotContains(t, plan(), "Seq Scan")
+}
+
+func TestAConditionIsReadAnewEachTime(t *testing.T) {
+	s := newSingle(t)
+	s.app.DB.MustExec("ALTER TABLE items ADD opens timestamptz DEFAULT now()")
+	s.view.Where = "opens <= 'now'"
+	for range 3 {
+		require.Equal(t, "1", s.get())
+		s.app.DB.MustExec("UPDATE items SET opens = now()")
+	}
+}
+
 func TestAConnectionThatLosesItsStatementsIsReplaced(t *testing.T) {
 	s := newSingle(t)
 	require.Equal(t, "1", s.get())

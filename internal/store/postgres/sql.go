@@ -116,11 +116,12 @@ func (s *rowSet) outputs(width int) string {
 	return sqltext.Commas(cells) + strings.Repeat(", NULL::text", max(width-len(cells), 0))
 }
 
+// asText names a collation, as a prepared statement fails for good once a migration changes that of its result.
 func asText(_ int, c store.Column) string {
 	if c.Binary {
-		return "encode(t." + sqltext.Identifier(c.Name) + ", 'hex')"
+		return "encode(t." + sqltext.Identifier(c.Name) + `, 'hex') COLLATE "C"`
 	}
-	return "t." + sqltext.Identifier(c.Name) + "::text"
+	return "t." + sqltext.Identifier(c.Name) + `::text COLLATE "C"`
 }
 
 // holds is the condition that a row has these values.
@@ -130,7 +131,7 @@ func (s *rowSet) holds(array arrayFunc, values []sql.NullString) string {
 		if c.Binary {
 			values[i].String = hex.EncodeToString([]byte(values[i].String))
 		}
-		return asText(i, c) + ` COLLATE "C"`
+		return asText(i, c)
 	})
 	return "ARRAY[" + sqltext.Commas(cells) + "] = " + array(values, "text")
 }
@@ -213,8 +214,9 @@ func (sets rowSets) snapshot(p *prepared) string {
 
 // sql prepares only a statement on a table whose keys alone decide the plan. Elsewhere
 // the planner needs the ids, to pass over partitions or to push them down into a view.
+// A condition may hold a literal such as 'now', which PREPARE would fix.
 func (s *rowSet) sql(p *prepared, verb string, write statement) string {
-	if relation := s.view.Relation; !relation.IsTable || relation.Partitioned {
+	if relation := s.view.Relation; !relation.IsTable || relation.Partitioned || s.view.Where != "" {
 		return write(arrayLiteral) + ";"
 	}
 	return p.sql(verb+s.view.Relation.Name, write)
