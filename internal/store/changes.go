@@ -17,7 +17,8 @@ type Changes interface {
 	Installed(ctx context.Context) ([]string, error)
 	// Read returns the first entries after the given id.
 	Read(ctx context.Context, after int64, limit int) ([]Entry, error)
-	// Pending returns the entries for all rows, and those whose first id is one of these.
+	// Pending returns the entries for all rows, and those whose first id is one of these. It may return more, as it
+	// disregards the IDPadding that a trigger's spelling of an id may have.
 	Pending(ctx context.Context, firstIDs []string) ([]Entry, error)
 	// Remove deletes exactly these entries. They commit out of order, so a range would lose some.
 	Remove(ctx context.Context, ids []int64) error
@@ -63,3 +64,6 @@ type Entry struct {
 	Target string
 	IDs    []string // nil for all rows; empty for a row with a NULL id, which no key names
 }
+
+// IDPadding is the characters that may follow an id's canonical spelling, as in 1.50 or a char(n).
+const IDPadding = "0. "

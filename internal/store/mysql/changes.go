@@ -82,8 +82,10 @@ func (c changeTable) Read(ctx context.Context, after int64, limit int) ([]store.
 }
 
 func (c changeTable) Pending(ctx context.Context, firstIDs []string) ([]store.Entry, error) {
-	return sqlrows.Entries(c.db.collect(ctx, fmt.Sprintf("SELECT DISTINCT 0, target, ids FROM %s WHERE ids IS NULL OR CAST(JSON_UNQUOTE(JSON_EXTRACT(ids, '$[0]')) AS BINARY) IN (%s)",
-		c.table, sqltext.Commas(each(firstIDs, quoteBytes), []string{"NULL"}))))
+	trimmed := each(firstIDs, func(id string) string { return quoteBytes(strings.TrimRight(id, store.IDPadding)) })
+	return sqlrows.Entries(c.db.collect(ctx, fmt.Sprintf(`SELECT DISTINCT 0, target, ids FROM %s
+		WHERE ids IS NULL OR CAST(REGEXP_REPLACE(JSON_UNQUOTE(JSON_EXTRACT(ids, '$[0]')), '[%s]+$', '') AS BINARY) IN (%s)`,
+		c.table, store.IDPadding, sqltext.Commas(trimmed, []string{"NULL"}))))
 }
 
 // Remove names the index, as a scan would wait for entries that are not committed.

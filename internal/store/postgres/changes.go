@@ -86,7 +86,8 @@ func (c changeTable) Pending(ctx context.Context, firstIDs []string) ([]store.En
 	for i, id := range firstIDs {
 		ids[i] = sql.NullString{String: id, Valid: true}
 	}
-	return c.entries(ctx, fmt.Sprintf("SELECT DISTINCT '0', target, ids::text FROM %s WHERE ids IS NULL OR ids->>0 = ANY(%s)", c.quoted(), arrayLiteral(ids, "text")))
+	return c.entries(ctx, fmt.Sprintf(`SELECT DISTINCT '0', target, ids::text FROM %s
+		WHERE ids IS NULL OR lower(rtrim(ids->>0, '%s')) IN (SELECT lower(rtrim(id, '%[2]s')) FROM unnest(%s) id)`, c.quoted(), store.IDPadding, arrayLiteral(ids, "text")))
 }
 
 const changeTableSQL = `CREATE TABLE IF NOT EXISTS %[1]s (

@@ -96,7 +96,8 @@ func (c changeTable) Read(ctx context.Context, after int64, limit int) ([]store.
 
 func (c changeTable) Pending(ctx context.Context, firstIDs []string) ([]store.Entry, error) {
 	list, _ := json.Marshal(firstIDs) // Strings always encode.
-	return c.entries(ctx, "SELECT DISTINCT '0', target, ids FROM "+c.quoted()+" WHERE ids IS NULL OR ids->>0 IN (SELECT value FROM json_each(?))", string(list))
+	return c.entries(ctx, "SELECT DISTINCT '0', target, ids FROM "+c.quoted()+`
+		WHERE ids IS NULL OR lower(rtrim(ids->>0, ?1)) IN (SELECT lower(rtrim(value, ?1)) FROM json_each(?2))`, store.IDPadding, string(list))
 }
 
 func (c changeTable) Remove(ctx context.Context, ids []int64) error {

@@ -99,6 +99,15 @@ func triggersRecordOutsideWrites(f *fixture) {
 	require.Equal(f, []store.Entry{all[1], all[3], all[4]}, f.entries(changes))
 }
 
+func paddedIDsArePending(f *fixture) {
+	changes := f.install(f.view("items", "name", "").Watch())
+	f.remove(changes, f.entries(changes)...)
+	f.exec("INSERT INTO items VALUES (3, '1.50', 1), (4, 'x ', 1), (5, '0.0', 1), (6, '1.51', 1)")
+	pending, err := changes.Pending(f.ctx, []string{"1.5", "x", "0"})
+	require.NoError(f, err)
+	require.ElementsMatch(f, [][]string{{"1.50"}, {"x "}, {"0.0"}}, rowIDs(pending))
+}
+
 func fencedWritesAreNotRecorded(f *fixture) {
 	changes := f.install(f.stock.Watch(), f.view("items", "name", "").Watch())
 	f.remove(changes, f.entries(changes)...)
