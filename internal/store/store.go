@@ -179,7 +179,7 @@ type Change struct {
 const (
 	ErrUntouched = Refusal("the database left the row as it was: a trigger or a row security policy skipped it")
 	ErrOtherRows = Refusal("the write would change several rows, or another than the key's; nothing was written: " +
-		"look for a duplicate in a child table, a dropped unique index, a trigger or a rule")
+		"look for a duplicate in a child table, a dropped unique index, a trigger, a rule, or a key column that rounds the id")
 	errReverted = Refusal("a trigger or a rule keeps the row from being inserted or deleted; nothing was written")
 	errExcluded = Refusal("the new row would not meet the mapping's where condition; nothing was written")
 )

@@ -25,6 +25,7 @@ var (
 )
 
 const (
+	errSyntax     = 1064
 	errNeedsRight = 1227
 	errNeedsSuper = 1419 // to create a trigger under binary logging
 )
@@ -53,6 +54,8 @@ func classify(err error) error {
 			"set log_bin_trust_function_creators = 1, or give the output of `lockstep triggers print` to a DBA")
 	case failure.Number == errNeedsRight && strings.Contains(failure.Message, "PROCESS"):
 		return store.Refusal("the role needs the PROCESS right, to notice TRUNCATE and to find cascading foreign keys; run GRANT PROCESS ON *.* TO the role")
+	case failure.Number == errSyntax && strings.Contains(failure.Message, "has an error in its body"):
+		return fmt.Errorf("the server could not load a trigger, which FLUSH TABLES may mend: %s", failure.Message)
 	case !slices.Contains(troubleErrors, failure.Number) && !isFull(err) && string(failure.SQLState[:2]) != "08":
 		return store.Refusal(failure.Message)
 	}

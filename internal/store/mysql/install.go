@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,7 +23,11 @@ var forServer = strings.NewReplacer(beforeTrigger, "", afterTrigger, "END;\n")
 // Execute cannot undo DDL, so the scripts here are safe to stop anywhere and to run again.
 func (d *database) Execute(ctx context.Context, statements string) error {
 	return d.Once(ctx, func(s *session) error {
-		return s.exec("START TRANSACTION;" + strings.TrimRight(forServer.Replace(statements), "; \n") + "\n;COMMIT")
+		err := s.exec("START TRANSACTION;" + strings.TrimRight(forServer.Replace(statements), "; \n") + "\n;COMMIT")
+		if err == nil || store.Answered(err) { // The connection goes back to the pool.
+			err = cmp.Or(err, s.exec("USE "+quoteName(d.schema)))
+		}
+		return err
 	})
 }
 
@@ -48,8 +53,10 @@ func (c changeTable) InstallSQL(ctx context.Context, watches []store.Watch) (str
 		for _, t := range wanted {
 			if needs[t.on] = []string{"TRIGGER"}; found.lacks(t) {
 				// A table that was renamed keeps a trigger of this name.
-				name := table{t.on.schema, t.name}
-				fmt.Fprintf(&script, "\nDROP TRIGGER IF EXISTS %s;\n%sCREATE TRIGGER %[1]s %[3]s ON %s FOR EACH ROW BEGIN\n%s%s", name, beforeTrigger, t.event, t.on, t.body, afterTrigger)
+				fmt.Fprintf(&script, "\nDROP TRIGGER IF EXISTS %s;\n", table{t.on.schema, t.name})
+				// MariaDB's dump repeats these words, and with a schema in them could not be restored under another name.
+				fmt.Fprintf(&script, "USE %s;\n%sCREATE TRIGGER %s %s ON %s FOR EACH ROW BEGIN\n%s%s",
+					quoteName(t.on.schema), beforeTrigger, quoteName(t.name), t.event, quoteName(t.on.name), t.body, afterTrigger)
 			}
 		}
 		for _, on := range slices.SortedFunc(maps.Keys(found.triggers), compareTables) {

@@ -24,7 +24,7 @@ func (d *database) Read(ctx context.Context, probe []int64, rows []*store.Row) (
 			q.WriteString(snapshotSQL)
 		}
 		for i, set := range sets {
-			q.WriteString(s.server.limit(set.selectSQL(i, ""), s.timeLeft()))
+			q.WriteString(s.server.limitSelect(set, i, "", s.timeLeft()))
 		}
 		if several {
 			q.WriteString("COMMIT")

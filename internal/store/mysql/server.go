@@ -3,9 +3,6 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"fmt"
-	"strings"
-	"time"
 
 	"lockstep/internal/store"
 )
@@ -41,16 +38,4 @@ func (d *database) Identity(ctx context.Context) (identity string, err error) {
 		err = store.ErrStandby
 	}
 	return identity, err
-}
-
-// limit ends a statement after a time. MySQL can do that only for a SELECT, and waits a second for a table that DDL holds.
-func (s server) limit(statement string, after time.Duration) string {
-	milliseconds := max(after.Milliseconds(), 1)
-	if s.maria {
-		return fmt.Sprintf("SET STATEMENT lock_wait_timeout = 0, max_statement_time = %d.%03d FOR %s;", milliseconds/1000, milliseconds%1000, statement)
-	}
-	if rest, ok := strings.CutPrefix(statement, "SELECT "); ok {
-		return fmt.Sprintf("SELECT /*+ MAX_EXECUTION_TIME(%d) */ %s;", milliseconds, rest)
-	}
-	return statement + ";"
 }

@@ -75,6 +75,8 @@ func (tx *transaction) statementTime() time.Duration {
 	return min(tx.timeLeft(), quickStatement)
 }
 
+const waitForRow = " FOR UPDATE"
+
 // rowLock is how a load treats a row that another transaction holds.
 type rowLock struct {
 	clause string
@@ -84,7 +86,7 @@ type rowLock struct {
 // firstTry bounds a wait by the statement's time, as InnoDB's own timeout has whole seconds.
 func (tx *transaction) firstTry() rowLock {
 	if tx.mayBlock {
-		return rowLock{" FOR UPDATE", store.LockWait}
+		return rowLock{waitForRow, store.LockWait}
 	}
 	return rowLock{" FOR UPDATE SKIP LOCKED", tx.statementTime()}
 }
@@ -111,7 +113,7 @@ func (tx *transaction) load(opening string, rows []*store.Row, lock rowLock) (lo
 	var q strings.Builder
 	q.WriteString(opening)
 	for i, set := range sets {
-		q.WriteString(tx.server.limit(set.selectSQL(i, lock.clause), lock.limit))
+		q.WriteString(tx.server.limitSelect(set, i, lock.clause, lock.limit))
 	}
 	err = tx.run(q.String(), func(row []sql.NullString) {
 		if row[0].String == lockTag {

@@ -36,7 +36,7 @@ func (tx *transaction) Write(changes []store.Change) error {
 	var sets rowSets
 	read := func(rows []*store.Row, lock string) {
 		for _, set := range groupRows(rows) {
-			q.WriteString(tx.server.limit(set.selectSQL(len(sets), lock), tx.statementTime()))
+			q.WriteString(tx.server.limitSelect(set, len(sets), lock, tx.statementTime()))
 			sets = append(sets, set)
 		}
 	}
@@ -56,7 +56,7 @@ func (tx *transaction) Write(changes []store.Change) error {
 			delete(tx.locked, c.Row)
 		}
 		read(unlocked, " FOR UPDATE NOWAIT")
-		q.WriteString(w.fencing() + tx.server.limit(statement, tx.statementTime()))
+		q.WriteString(w.fencing() + tx.server.limitWrite(statement, tx.mayBlock))
 	}
 	q.WriteString(tx.confirmPlain(changes))
 	read(written, "")
