@@ -17,12 +17,9 @@ dist:
 run: build
 	bin/lockstep demo --config config.yaml
 
-# The race detector leaves out SQLite, regexp and YAML. It makes them ten times slower, and they share no memory with our goroutines.
-RACE_DETECTOR = -race $(foreach package,modernc.org regexp go.yaml.in,'-gcflags=$(package)/...=-race=false')
-
 # The tests' binary is built once, not by each package. go test replays a result until the file's size or
 # time changes, so it is replaced only when its content differs.
-bin/test/lockstep-race: RACE = $(RACE_DETECTOR)
+bin/test/lockstep-race: RACE = -race
 bin/test/lockstep bin/test/lockstep-race: FORCE
 	@$(if $(RACE),.ci/install cc)
 	go build $(RACE) -buildvcs=false -o $@.next .
@@ -37,19 +34,19 @@ PARALLEL ?= $(shell expr 2 + $$(getconf _NPROCESSORS_ONLN))
 
 test: bin/test/lockstep-race
 	@.ci/install redis postgres mariadb
-	go test $(RACE_DETECTOR) -parallel $(PARALLEL) -timeout 30m -skip '$(FAULT_SUITES)' $$(go list ./... | grep -vxF $(addprefix -e lockstep/,$(OPERATE_SUITES)))
+	go test -race -parallel $(PARALLEL) -timeout 30m -skip '$(FAULT_SUITES)' $$(go list ./... | grep -vxF $(addprefix -e lockstep/,$(OPERATE_SUITES)))
 
 # The operator's commands, triggers, migrations and hosted servers, end to end.
 OPERATE_SUITES = test/hosted test/operate test/outside test/schemas
 test-operate: bin/test/lockstep-race
 	@.ci/install redis postgres mariadb
-	go test $(RACE_DETECTOR) -parallel $(PARALLEL) -timeout 30m $(addprefix ./,$(OPERATE_SUITES))
+	go test -race -parallel $(PARALLEL) -timeout 30m $(addprefix ./,$(OPERATE_SUITES))
 
 # Three proxies under load, through each kind of fault in turn.
 FAULT_SUITES = UnderEachFault
 test-faults: bin/test/lockstep-race
 	@.ci/install redis postgres
-	go test $(RACE_DETECTOR) -timeout 30m -run '$(FAULT_SUITES)' ./test/faults/
+	go test -race -timeout 30m -run '$(FAULT_SUITES)' ./test/faults/
 
 # MariaDB, or the server that LOCKSTEP_TEST_MYSQLD names: its own tests, and those that are written for each database.
 SHARED_TESTS = $(shell awk -f test/mysql/shared.awk test/*/*_test.go)
