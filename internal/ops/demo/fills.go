@@ -24,6 +24,7 @@ func AwaitFills(ctx context.Context, b *backend.Backend) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, trialLimit)
 	defer cancel()
+	_ = b.Sync(ctx) // A change that is yet to be applied would open the window again.
 	fills := b.Aside()
 	// The trials are not the user's fills.
 	defer fills.Stored.Store(0)

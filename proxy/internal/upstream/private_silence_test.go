@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	silenceLimit = 500 * time.Millisecond
+	silenceLimit = time.Second
 	// overLimit outlasts the two checks that it takes to find a silence.
 	overLimit = 3 * silenceLimit
 )
