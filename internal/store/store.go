@@ -169,6 +169,8 @@ type Change struct {
 	// Unordered means that all the transaction's changes are to one table, each to a row of its own, and may run in any order.
 	// Then a Plain change relies only on the table's other rows staying as they are, and on its own being read again.
 	Unordered bool
+	// Blind marks a Plain and Unordered update whose row the caller does not look at again. Write may leave its Values as they are.
+	Blind bool
 	// InTurn gives the change a statement of its own, after those before it. As their triggers may have changed
 	// its row, it is refused with ErrUntouched unless that still holds Was, if it had any values.
 	InTurn bool

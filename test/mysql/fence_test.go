@@ -3,6 +3,7 @@
 package mysql
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -155,6 +156,41 @@ func TestANewTriggerSeesEachWriteAtOnce(t *testing.T) {
 				require.Equal(t, want, conn.ReadText())
 			}
 			require.Equal(t, c.seen, r.Scalar("SELECT GROUP_CONCAT(stock ORDER BY id) FROM seen"))
+		})
+	}
+}
+
+func TestACrowdOfSetsSparesItsOtherRows(t *testing.T) {
+	for name, odd := range map[string]struct{ set, reply string }{
+		"none":        {"SET stock:18 18", "OK"},
+		"same value":  {"SET stock:18 0", "OK"},
+		"missing row": {"SET stock:19 5", "-REJECTED *no row*"},
+		"bad value":   {"SET stock:18 -5", "-REJECTED *"},
+		"locked row":  {"SET stock:2 5", "OK"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := shared(t, products+"INSERT INTO products VALUES (11, 0), (12, 0), (13, 0), (14, 0), (15, 0), (16, 0), (17, 0), (18, 0)", rig.StockMapping)
+			p := r.Relayed().With(rig.Settings{Shards: 1}).Start()
+			app := r.DB.MustBegin()
+			app.MustExec("UPDATE products SET stock = 1 WHERE id = 2")
+			gate := beforeCommit(p)
+			p.Dial(t).Pipe("DECR stock:1")
+			gate.Wait(t)
+			var crowd []*rig.Conn
+			for id := 11; id <= 17; id++ {
+				crowd = append(crowd, p.Dial(t))
+				crowd[id-11].Pipe(fmt.Sprintf("SET stock:%[1]d %[1]d", id))
+			}
+			last := p.Dial(t)
+			last.Pipe(odd.set)
+			rig.Eventually(t, "the crowd waits", func() bool { return p.Statistic("queue_depth_0") == 8 })
+			gate.Release()
+			for i, c := range crowd {
+				c.Reads(rig.OK)
+				require.Equal(t, strconv.Itoa(11+i), r.Stock(11+i))
+			}
+			require.NoError(t, app.Commit())
+			rig.Like(t, odd.reply, last.ReadText())
 		})
 	}
 }

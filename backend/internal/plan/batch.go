@@ -67,6 +67,7 @@ type row struct {
 	table  *schema.Table
 	lock   int64
 	loaded bool
+	blind  bool // only blind writes touch it
 	stuck  bool // locked by others or slow: no write of this batch may touch it
 }
 

@@ -29,7 +29,7 @@ func (b *Batch) assume() {
 	}
 	if b.assumed = len(unread) >= blindCrowd && !b.options.MayBlock; b.assumed {
 		for _, r := range unread {
-			r.loaded, r.Values = true, make([]sql.NullString, len(r.View.Columns))
+			r.blind, r.loaded, r.Values = true, true, make([]sql.NullString, len(r.View.Columns))
 		}
 	}
 }

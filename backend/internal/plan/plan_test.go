@@ -168,7 +168,14 @@ func TestACrowdOfBlindWritesNeedsNoLoadUnlessARowIsMissing(t *testing.T) {
 		stock := map[string]int{"1": 0, "2": 0, "3": 0, "4": 0, "5": 0, "6": 0}
 		tb, b := &table{stock: stock, kept: maps.Clone(stock)}, New(writes, options(c, store.Traits{Plain: true}))
 		require.Empty(t, b.Rows())
-		require.NoError(t, b.Run(tb.execute))
+		loaded := false
+		require.NoError(t, b.Run(func(s Statement) error {
+			loaded = loaded || s.Verb == Load
+			for _, change := range s.Changes {
+				require.Equal(t, !loaded, change.Blind, "only a first try goes unread")
+			}
+			return tb.execute(s)
+		}))
 		require.Equal(t, statements, strings.Join(tb.log, " "))
 		require.NoError(t, writes[0].Err)
 		if last == "7" {

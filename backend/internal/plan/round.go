@@ -235,6 +235,7 @@ func (b *Batch) write(edits []*edit, repeatable, inTurn bool) error {
 			changes[i].InTurn, changes[i].Was = true, slices.Clone(e.row.Values)
 		}
 		changes[i].Plain, changes[i].Unordered = repeatable && b.isPlain(e), b.unordered
+		changes[i].Blind = changes[i].Plain && b.unordered && b.assumed && e.row.blind && e.guesser == nil
 		sideEffects = sideEffects || !changes[i].Plain
 	}
 	if sideEffects { // A trigger or a cascade may change any row.
@@ -244,7 +245,8 @@ func (b *Batch) write(edits []*edit, repeatable, inTurn bool) error {
 		return err
 	}
 	for i, e := range edits {
-		e.row.loaded = !sideEffects || !changes[i].Plain // Write read it again, after all the side effects.
+		// Write has read it again, after all the side effects.
+		e.row.loaded = !changes[i].Blind && (!sideEffects || !changes[i].Plain)
 	}
 	return checkGuesses(edits)
 }

@@ -91,6 +91,7 @@ func (a address) config() (config *gomysql.Config, err error) {
 	if a.socket != "" {
 		config.Net, config.Addr = "unix", a.socket
 	}
+	config.ClientFoundRows = true // ROW_COUNT() then counts a row that keeps its value.
 	config.MultiStatements, config.CheckConnLiveness, config.Logger = true, false, &gomysql.NopLogger{}
 	config.MaxAllowedPacket = 1 << 30 // A session holds its messages to the server's own limit.
 	config.ConnectionAttributes = "program_name:lockstep"

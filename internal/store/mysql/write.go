@@ -3,6 +3,7 @@ package mysql
 import (
 	"cmp"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -29,8 +30,11 @@ func groupChanges(changes []store.Change) (writes []write) {
 	return writes
 }
 
-// Write has no RETURNING, and the server's counts leave out rows that keep their value. So in one round trip it
-// locks and reads the rows that Load has not, writes, and reads all again. Undo takes back what is then refused.
+// countTag marks a row that gives how many rows a statement found, less those that it should have.
+const countTag = "count"
+
+// Write has no RETURNING. So in one round trip it locks and reads the rows that Load has not, writes, and reads
+// all again. Undo takes back what is then refused. Blind changes skip those reads, which cost as much as the write.
 func (tx *transaction) Write(changes []store.Change) error {
 	var q strings.Builder
 	var sets rowSets
@@ -47,9 +51,13 @@ func (tx *transaction) Write(changes []store.Change) error {
 		if err != nil {
 			return err
 		}
+		counted := tx.server.maria && !tx.mayBlock && w.countable() // MySQL's UPDATE would wait for a locked row.
 		var unlocked []*store.Row
 		for _, c := range w {
-			if written = append(written, c.Row); c.Verb != store.Insert && (!tx.locked[c.Row] || !c.Plain || c.InTurn) {
+			if !c.Blind {
+				written = append(written, c.Row)
+			}
+			if !counted && c.Verb != store.Insert && (!tx.locked[c.Row] || !c.Plain || c.InTurn) {
 				before[c.Row] = &store.Row{View: c.Row.View, IDs: c.Row.IDs, ForUpdate: true}
 				unlocked = append(unlocked, before[c.Row])
 			}
@@ -57,15 +65,21 @@ func (tx *transaction) Write(changes []store.Change) error {
 		}
 		read(unlocked, " FOR UPDATE NOWAIT")
 		q.WriteString(w.fencing() + tx.server.limitWrite(statement, tx.mayBlock))
+		if counted {
+			fmt.Fprintf(&q, "SELECT '%s', SIGN(ROW_COUNT() - %d);", countTag, len(w))
+		}
 	}
 	q.WriteString(tx.confirmPlain(changes))
 	read(written, "")
 
 	var verdict error
 	err := tx.run(q.String(), func(row []sql.NullString) {
-		if row[0].String == sideEffectTag {
+		switch row[0].String {
+		case sideEffectTag:
 			verdict = store.ErrNotPlain
-		} else {
+		case countTag:
+			verdict = cmp.Or(verdict, miscounts[row[1].String])
+		default:
 			sets.receive(row)
 		}
 	})
@@ -75,14 +89,23 @@ func (tx *transaction) Write(changes []store.Change) error {
 	return cmp.Or(err, verdict, store.CheckOutcomes(changes))
 }
 
-// judge takes the row as it was just before the change, or nil if Load vouches for it.
+var miscounts = map[string]error{"-1": store.ErrUntouched, "1": store.ErrOtherRows}
+
+// countable reports whether the number of rows found shows that each change reached its own.
+func (w write) countable() bool {
+	view := w[0].Row.View
+	return byIndex(view) != "" && !slices.ContainsFunc(view.Keys, func(c store.Column) bool { return c.Inexact }) &&
+		!slices.ContainsFunc(w, func(c store.Change) bool { return !c.Blind || c.InTurn })
+}
+
+// judge takes the row as it was just before the change, or nil if Load or a count vouches for it.
 func judge(c store.Change, before *store.Row) error {
 	switch {
 	case before != nil && before.Ambiguous:
 		return store.ErrOtherRows
 	case before != nil && (before.Values == nil || c.InTurn && c.Was != nil && !slices.Equal(before.Values, c.Was)):
 		return store.ErrUntouched
-	case c.Verb == store.Update && c.Row.Values == nil && c.Row.View.Where == "": // A trigger has changed its key.
+	case c.Verb == store.Update && !c.Blind && c.Row.Values == nil && c.Row.View.Where == "": // A trigger has changed its key.
 		return store.ErrOtherRows
 	}
 	return nil

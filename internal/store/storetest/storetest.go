@@ -69,6 +69,7 @@ func Run(t *testing.T, target Target) {
 		"a write in turn needs its row as it was": writeInTurnChecksItsRow,
 		"triggers come and go":                    triggersComeAndGo,
 		"triggers record outside writes":          triggersRecordOutsideWrites,
+		"blind writes find their rows":            blindWritesFindTheirRows,
 		"padded ids are pending":                  paddedIDsArePending,
 		"fenced writes are not recorded":          fencedWritesAreNotRecorded,
 	} {

@@ -2,6 +2,8 @@ package storetest
 
 import (
 	"database/sql"
+	"errors"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -27,6 +29,31 @@ func writesShowStored(f *fixture) {
 	for _, r := range []*store.Row{one, two, three} {
 		require.Equal(f, r.Values, f.read(view, r.IDs))
 	}
+}
+
+func blindWritesFindTheirRows(f *fixture) {
+	blind := func(id, stock string) store.Change {
+		c := change(store.Update, row(f.stock, id), stock)
+		c.Plain, c.Unordered, c.Blind = true, true, true
+		return c
+	}
+	tx, err := f.db.Begin(f.ctx, nil, nil, false)
+	require.NoError(f, err)
+	defer tx.Close()
+	write := func(changes ...store.Change) error {
+		for {
+			if err := tx.Write(changes); !errors.Is(err, store.ErrSlow) { // as on a busy machine
+				return err
+			}
+			require.NoError(f, tx.Undo())
+		}
+	}
+	require.ErrorIs(f, write(blind("1", "11"), blind("3", "5")), store.ErrUntouched)
+	require.NoError(f, tx.Undo())
+	require.NoError(f, write(blind("1", "10"), blind("2", "21")), "a row that keeps its value is found")
+	require.NoError(f, tx.Commit(time.Now().Add(timeout)))
+	require.Equal(f, values("10"), f.read(f.stock, "1"))
+	require.Equal(f, values("21"), f.read(f.stock, "2"))
 }
 
 func undoStopsAtKeep(f *fixture) {
