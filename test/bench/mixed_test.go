@@ -105,8 +105,12 @@ func (r *scenario) mixed(rows int) {
 	}
 	lockstep, aside := mix("Lockstep", r.throughProxy()), mix("cache-aside", r.cacheAside())
 	hop := mix("twemproxy", r.cacheAsideVia(r.twemproxyClient(), "hop:")) // what any proxy's hop costs
-	interleave(lockstep, aside, hop)
+	reader := r.throughProxy()
+	reader.write = func(ctx context.Context, id, _ int) error { return reader.read(ctx, id) }
+	hits := mix("", reader) // what Lockstep would reach if its writes cost nothing
+	interleave(lockstep, aside, hop, hits)
 	reportRatio("99 reads to 1 write, Zipf keys", lockstep, aside, 0.8)
 	reportRatio("That plain app through twemproxy", hop, aside, noTarget)
+	reportRatio("Lockstep with reads for the writes", hits, aside, noTarget)
 	r.reportBatches("update")
 }

@@ -74,17 +74,21 @@ func TestMySQLHotRow(t *testing.T) {
 		_, err := update.Exec()
 		return err
 	})
-	// No proxy can be expected to beat Redis's own DECR, which commits nothing.
-	toRedis := r.dialTo(r.Redis.Addr, clients)
-	redis := &side{measure: func() float64 {
-		return drive(t, toRedis, lasting(roundTime(), func(_ int, c *conn) error {
-			_, err := c.do("DECR", "plain")
-			return err
-		})).rate
-	}}
-	interleave(lockstep, prepared, redis)
+	// These bound what any proxy can reach, as they commit nothing.
+	withoutRow := func(addr string) *side {
+		conns := r.dialTo(addr, clients)
+		return &side{measure: func() float64 {
+			return drive(t, conns, lasting(roundTime(), func(_ int, c *conn) error {
+				_, err := c.do("DECR", "plain")
+				return err
+			})).rate
+		}}
+	}
+	redis, twemproxy := withoutRow(r.Redis.Addr), withoutRow(r.startTwemproxy())
+	interleave(lockstep, prepared, redis, twemproxy)
 	reportRatio("DECR on a hot row", lockstep, prepared, 10)
 	reportRatio("DECR straight on Redis, with no row", redis, prepared, noTarget)
+	reportRatio("The same through twemproxy", twemproxy, prepared, noTarget)
 	r.reportBatches("update")
 }
 
