@@ -52,6 +52,20 @@ func TestAMigrationShowsAndCostsOtherMappingsNothing(t *testing.T) {
 	}
 }
 
+func TestARenamedTypeIsFollowed(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{"ALTER TYPE kinds.state RENAME TO phase", "ALTER TYPE kinds.state SET SCHEMA public", "ALTER SCHEMA kinds RENAME TO sorts"} {
+		t.Run(change, func(t *testing.T) {
+			p := onPostgres(t, `CREATE SCHEMA kinds; CREATE TYPE kinds.state AS ENUM ('new', 'paid'); CREATE DOMAIN order_state AS kinds.state;
+				CREATE TABLE a (id int PRIMARY KEY, v order_state); INSERT INTO a VALUES (1, 'new')`, byID)
+			p.Expect("OK", "SET", "a:1", "new")
+			p.Exec(change)
+			rig.Await(t, p.Client(), "OK", "SET", "a:1", "paid")
+			p.Expect("paid", "GET", "a:1")
+		})
+	}
+}
+
 func TestALaterPartitionIsFollowed(t *testing.T) {
 	p := onPostgres(t, partitioned, byID)
 	p.Exec("CREATE TABLE a1 PARTITION OF a FOR VALUES FROM (10) TO (20); INSERT INTO a1 VALUES (11, 1)")
