@@ -5,8 +5,11 @@ package mysql
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"lockstep/test/internal/rig"
 )
 
 // MariaDB keeps a trigger half parsed if a statement's time runs out while it opens the table.
@@ -36,6 +39,24 @@ func TestARowThatATriggerWaitsForHoldsUpOnlyItsOwnWrite(t *testing.T) {
 	require.NoError(t, app.Commit())
 	require.NotRegexp(t, "^-", <-held)
 	require.Equal(t, 31, r.Number("SELECT sum(n) FROM sales"))
+}
+
+func TestASlowTriggersLocksEndWithItsWrite(t *testing.T) {
+	r := shared(t, products+"CREATE TRIGGER slow BEFORE UPDATE ON products FOR EACH ROW WHILE NEW.stock = 5 DO DO SLEEP(0.01); END WHILE", stock)
+	p := r.With(rig.Settings{WriteTimeout: time.Second}).Start()
+	rig.Like(t, "-UNAVAILABLE *", p.Do("MSET", "stock:1", 5, "stock:2", 6))
+	r.Exec("UPDATE products SET stock = stock + 1 WHERE id = 1")
+	rig.Await(t, p.Client(), "OK", "SET", "stock:2", 8)
+	require.Equal(t, "101", r.Stock(1))
+}
+
+func TestTheTriggerScriptEndsInTheURLsDatabase(t *testing.T) {
+	r := shared(t, "")
+	other := r.Server.Name + "_other"
+	r.Exec("CREATE DATABASE " + other + "; CREATE TABLE " + other + ".a (id int PRIMARY KEY, v int)")
+	script, _ := r.Map(`{key: "a:{id}", table: `+other+`.a, value: v, mode: read-through}`).Run(0, "triggers", "print")
+	require.Contains(t, script, "USE `"+other+"`;")
+	require.True(t, strings.HasPrefix(script[strings.LastIndex(script, "USE "):], "USE `"+r.Server.Name+"`;"), script)
 }
 
 func TestADumpsTriggersCanBeRestoredUnderAnotherName(t *testing.T) {

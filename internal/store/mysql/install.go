@@ -71,6 +71,9 @@ func (c changeTable) InstallSQL(ctx context.Context, watches []store.Watch) (str
 		}
 	}
 	grants, err := c.grantsSQL(ctx, needs)
+	if strings.Contains(script.String(), beforeTrigger) { // A migration tool may go on in this session.
+		script.WriteString("USE " + quoteName(c.db.schema) + ";\n")
+	}
 	return script.String() + grants, err
 }
 

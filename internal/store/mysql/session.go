@@ -24,6 +24,8 @@ type sessions struct {
 type thread struct {
 	run string
 	id  int
+	// mayKill marks a transaction whose COMMIT has not been sent. Killing a commit could make it visible before a replica has it.
+	mayKill bool
 }
 
 // session is a connection out of the pool. Its socket's deadline bounds every statement.
@@ -47,7 +49,7 @@ func (p *sessions) connect(ctx context.Context) (*session, error) {
 	s.deadline, _ = ctx.Deadline()
 	_ = conn.Raw(func(raw any) error {
 		s.connection = raw.(*connection)
-		s.Worker = thread{s.server.run, s.id}
+		s.Worker = thread{run: s.server.run, id: s.id}
 		return s.socket.SetDeadline(s.deadline) // It fails only on a closed socket, as the first statement will.
 	})
 	return s, nil
@@ -67,21 +69,31 @@ func (p *sessions) ask(ctx context.Context, statement string) ([][]string, error
 	return sqlrows.Texts(p.collect(ctx, statement))
 }
 
-// stillBusy returns the threads that have not finished their work. It kills none, as one may be committing.
-func (p *sessions) stillBusy(ctx context.Context, threads []thread) ([]thread, error) {
+// stillBusy returns the threads that have not finished their work. It stops those of transactions, as a
+// slow trigger would keep its whole batch's locks. limit says why a thread that is opening a table is left alone.
+func (p *sessions) stillBusy(ctx context.Context, threads []thread) (busy []thread, err error) {
 	s, err := p.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := sqlrows.Texts(s.collect("SELECT id FROM information_schema.processlist WHERE command <> 'Sleep'"))
+	rows, err := sqlrows.Texts(s.collect("SELECT id, state FROM information_schema.processlist WHERE command <> 'Sleep'"))
+	for _, t := range threads {
+		i := slices.IndexFunc(rows, func(row []string) bool { return row[0] == strconv.Itoa(t.id) })
+		if i < 0 || t.run != s.server.run {
+			continue
+		}
+		busy = append(busy, t)
+		if t.mayKill && err == nil && !strings.HasPrefix(rows[i][1], "Opening table") {
+			if err = s.exec("KILL QUERY " + rows[i][0]); refused(err) { // It has just ended.
+				err = nil
+			}
+		}
+	}
 	if err != nil {
 		elastic.Discard(s.Conn)
 		return nil, err
 	}
-	working := slices.Concat(rows...)
-	return slices.DeleteFunc(slices.Clone(threads), func(t thread) bool {
-		return t.run != s.server.run || !slices.Contains(working, strconv.Itoa(t.id))
-	}), s.Conn.Close()
+	return busy, s.Conn.Close()
 }
 
 // timeLeft has the server give up just before the socket does, so that no statement outlives its connection.

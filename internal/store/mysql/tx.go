@@ -35,6 +35,7 @@ func (d *database) Begin(ctx context.Context, locks []store.Lock, rows []*store.
 	var tx *transaction
 	err := d.Start(ctx, true, func(s *session) error {
 		tx = &transaction{session: s, mayBlock: mayBlock, missed: map[int64]bool{}, locked: map[*store.Row]bool{}}
+		s.Worker.mayKill = true
 		return tx.begin(d.locks, locks, rows)
 	})
 	if err != nil {
@@ -187,6 +188,7 @@ func (tx *transaction) Commit(by time.Time) error {
 	if tx.failure != nil {
 		return tx.failure
 	}
+	tx.Worker.mayKill = false
 	q := tx.pendingUndo()
 	if tx.savepoint > 0 { // It fails if the server has rolled the kept work back, where COMMIT would not.
 		q += fmt.Sprintf("RELEASE SAVEPOINT s%d;", tx.savepoint)

@@ -47,7 +47,7 @@ func parseURL(text string) (a address, err error) {
 		return a, errors.New("database.url is not a valid MySQL URL; write mysql://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded")
 	}
 	if strings.Trim(a.Path, "/") == "" {
-		return a, errors.New("database.url names no database; end it with /DATABASE")
+		return a, errors.New("the database's URL names no database; end it with /DATABASE")
 	}
 	for _, given := range slices.Sorted(maps.Keys(options)) {
 		switch name, value := strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(given)), options.Get(given); name {
