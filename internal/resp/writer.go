@@ -55,7 +55,12 @@ func (w *Writer) null(resp2 string) {
 
 // Command encodes a request.
 func Command[T string | []byte](args ...T) []byte {
-	buf := redcon.AppendArray(nil, len(args))
+	const framing = len("$536870912\r\n\r\n")
+	size := framing
+	for _, arg := range args {
+		size += len(arg) + framing
+	}
+	buf := redcon.AppendArray(make([]byte, 0, size), len(args))
 	for _, arg := range args {
 		buf = redcon.AppendBulk(buf, []byte(arg))
 	}

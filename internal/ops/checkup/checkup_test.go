@@ -45,6 +45,7 @@ func TestUnsafeSettingsAreNamed(t *testing.T) {
 		"an open admin":         {func(c *config.Config) { c.Admin = "0.0.0.0:1" }, false, "admin is open"},
 		"no mappings":           {func(c *config.Config) { c.Mappings = nil }, false, "no mappings"},
 		"slow writes":           {func(c *config.Config) { c.Queue.WriteTimeout = time.Second }, false, "queue.write_timeout"},
+		"memory with no unit":   {func(c *config.Config) { c.Memory = 256 }, false, "limits.memory"},
 		"no audit":              {func(c *config.Config) { c.AuditInterval = 0 }, false, "audit is off"},
 		"a missing certificate": {func(c *config.Config) { c.TLS = &config.ListenerTLS{} }, false, "check the paths"},
 	} {

@@ -26,6 +26,7 @@ func reviewSettings(c *config.Config, open bool, report *backend.Checkup) {
 		"listen is open to the network and Redis asks for no password, so anyone there can use the mapped rows; give Redis a password, or set tls.client_ca")
 	warn(exposed(c.Admin), "admin is open to the network with no login, and shows key names; keep it on loopback, or behind a firewall")
 	warn(c.Queue.WriteTimeout >= time.Second, "queue.write_timeout is 1s or more, after which some clients resend and so may write twice; lower it, or raise their timeouts")
+	warn(c.Memory < 1<<20, "limits.memory is under 1MiB, so every large request is refused; a number with no unit means bytes")
 	warn(c.AuditInterval == 0, "the background audit is off, so a write made straight to Redis goes unnoticed; remove audit.interval")
 	for _, text := range connect.Driver(c.Database.URL).URLWarnings(c.Database.URL) {
 		warn(true, text)

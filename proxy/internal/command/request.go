@@ -78,11 +78,13 @@ func Int(arg []byte) (int, bool) {
 // IsReserved reports whether a key is one of Lockstep's own.
 func IsReserved(key []byte) bool { return bytes.HasPrefix(key, []byte(backend.Reserved)) }
 
-// New returns a command with its own copy of the arguments.
+// New returns a command with its own copy of the arguments. They lie in Raw, whose size limits.memory counts.
 func New[T string | []byte](args []T) redcon.Command {
-	cmd := redcon.Command{Raw: resp.Command(args...)}
-	for _, arg := range args {
-		cmd.Args = append(cmd.Args, append([]byte{}, arg...))
+	cmd := redcon.Command{Raw: resp.Command(args...), Args: make([][]byte, len(args))}
+	_, rest, _ := bytes.Cut(cmd.Raw, []byte("\n"))
+	for i, arg := range args {
+		_, rest, _ = bytes.Cut(rest, []byte("\n"))
+		cmd.Args[i], rest = rest[:len(arg):len(arg)], rest[len(arg)+len("\r\n"):]
 	}
 	return cmd
 }
