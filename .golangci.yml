@@ -146,6 +146,10 @@ linters:
           deny:
             - {pkg: lockstep/backend/internal/fence, desc: imports run downwards}
             - {pkg: lockstep/backend/internal/aside, desc: imports run downwards}
+        backend-migration:
+          files: ["**/backend/internal/{feed,plan,trust,cache,job}/**", "!$test"]
+          deny:
+            - {pkg: lockstep/backend/internal/migration, desc: imports run downwards}
         backend-feed:
           files:
             - "**/backend/internal/**"
@@ -182,6 +186,30 @@ linters:
             - {pkg: lockstep/proxy, desc: imports run downwards}
             - {pkg: lockstep/queue, desc: imports run downwards}
             - {pkg: lockstep/backend, desc: imports run downwards}
+            - {pkg: lockstep/internal/cli, desc: imports run downwards}
+            - {pkg: lockstep/internal/ops, desc: imports run downwards}
+        store:
+          files: ["**/internal/store/**", "!$test"]
+          list-mode: lax
+          allow: [lockstep/internal/store, lockstep/internal/mapping, lockstep/internal/rawsocket]
+          deny:
+            - {pkg: lockstep/, desc: imports run downwards}
+        topology:
+          files: ["**/internal/topology/**", "!$test"]
+          list-mode: lax
+          allow: [lockstep/internal/topology, lockstep/internal/config, lockstep/internal/health, lockstep/internal/rawsocket]
+          deny:
+            - {pkg: lockstep/, desc: imports run downwards}
+        config:
+          files: ["**/internal/config/**", "!$test"]
+          list-mode: lax
+          allow: [lockstep/internal/mapping, lockstep/internal/budget, lockstep/internal/store/connect/dburl]
+          deny:
+            - {pkg: lockstep/, desc: imports run downwards}
+        vocabulary:
+          files: ["**/internal/{failure,health,resp,budget,rawsocket,version}/**", "!$test"]
+          deny:
+            - {pkg: lockstep/, desc: imports run downwards}
         mapping:
           files: ["**/internal/mapping/**", "!$test"]
           list-mode: strict

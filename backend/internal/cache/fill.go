@@ -50,9 +50,9 @@ end
 local function redeemWhole(size, lease)
 	local guards = {}
 	for j = 1, size do guards[j] = KEYS[first + 2 * j - 1] end
-	local standing = redis.pcall('mget', unpack(guards))
+	local tokens = redis.pcall('mget', unpack(guards))
 	for j = 1, size do
-		if standing[j] ~= lease then return false end
+		if tokens[j] ~= lease then return false end
 	end
 	return try('del', unpack(guards)) == size
 end
