@@ -32,9 +32,12 @@ test-mysql test-clients test-topology test-release test-upgrade soak: export LOC
 # Most end-to-end tests wait more than they compute, so more of them run at once than there are cores.
 PARALLEL ?= $(shell expr 2 + $$(getconf _NPROCESSORS_ONLN))
 
+# The parsers' long property tests have one goroutine, and the race detector would only make them ten times slower.
+PARSER_TESTS = ADamagedFileIsUsable|CommandsSurviveAnySplitting|TrickledInputCosts|DamagedInputNeverReaches
 test: bin/test/lockstep-race
 	@.ci/install redis postgres mariadb
-	go test -race -parallel $(PARALLEL) -timeout 30m -skip '$(FAULT_SUITES)' $$(go list ./... | grep -vxF $(addprefix -e lockstep/,$(OPERATE_SUITES)))
+	go test -run '$(PARSER_TESTS)' ./internal/config/ ./proxy/internal/wire/
+	go test -race -parallel $(PARALLEL) -timeout 30m -skip '$(FAULT_SUITES)|$(PARSER_TESTS)' $$(go list ./... | grep -vxF $(addprefix -e lockstep/,$(OPERATE_SUITES)))
 
 # The operator's commands, triggers, migrations and hosted servers, end to end.
 OPERATE_SUITES = test/hosted test/operate test/outside test/schemas
