@@ -40,7 +40,7 @@ func (r *scenario) coldReads(rows int) {
 	}
 	lockstep, aside := cold("", "stock:", r.throughProxy()), cold("cache-aside", "aside:", r.cacheAside())
 	interleave(lockstep, aside)
-	reportRatio(fmt.Sprintf("Cold reads over %d rows", rows), lockstep, aside, 1.25)
+	reportRatio(r.named(fmt.Sprintf("Cold reads over %d rows", rows)), lockstep, aside, 1.25)
 	r.reportBatches("refresh")
 }
 

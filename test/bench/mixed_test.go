@@ -109,7 +109,7 @@ func (r *scenario) mixed(rows int) {
 	reader.write = func(ctx context.Context, id, _ int) error { return reader.read(ctx, id) }
 	hits := mix("", reader) // what Lockstep would reach if its writes cost nothing
 	interleave(lockstep, aside, hop, hits)
-	reportRatio("99 reads to 1 write, Zipf keys", lockstep, aside, 0.8)
+	reportRatio(r.named("99 reads to 1 write, Zipf keys"), lockstep, aside, 0.8)
 	reportRatio("That plain app through twemproxy", hop, aside, noTarget)
 	reportRatio("Lockstep with reads for the writes", hits, aside, noTarget)
 	r.reportBatches("update")

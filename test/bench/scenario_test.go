@@ -52,6 +52,14 @@ func (r *scenario) startProxy(mapping string) {
 	r.proxy = r.Map(mapping).Start()
 }
 
+// named tells apart, in the chart, a work that runs on each database.
+func (r *scenario) named(work string) string {
+	if r.IsMySQL() {
+		return work + ", MySQL"
+	}
+	return work
+}
+
 // cachedKeys lists the stock keys that are in Redis.
 func (r *scenario) cachedKeys() []string {
 	r.T.Helper()
