@@ -25,8 +25,13 @@ type gathering struct {
 
 // gather gives the clients that a batch has just answered a moment to come back. Without it they split
 // into two groups that take turns, and each group pays for a batch's round trips and commit.
-func (s *shard) gather(answered int, took time.Duration) {
-	if !s.expect(answered) {
+// Readers pay no commit, and do best as two even groups: one is answered while the other is read.
+func (s *shard) gather(writers, readers int, took time.Duration) {
+	groups := 1
+	if readers > writers {
+		groups = 2
+	}
+	if !s.expect(writers+readers, groups) {
 		return
 	}
 	timer := time.NewTimer(min(2*took, longestGather))
@@ -41,7 +46,7 @@ func (s *shard) gather(answered int, took time.Duration) {
 }
 
 // expect reports whether to wait. Of the clients answered, it expects this shard's recent share.
-func (s *shard) expect(answered int) bool {
+func (s *shard) expect(answered, groups int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g, turn, depth := &s.gathering, s.queue.turns.Load(), s.depth()
@@ -53,8 +58,10 @@ func (s *shard) expect(answered int) bool {
 	if expected = min(expected, min(backend.BatchKeys, s.queue.options.Depth)/2-depth); expected <= 0 || g.rest > 0 || depth+expected < crowd {
 		return false
 	}
-	g.wanted = depth + expected
-	return true
+	if share := (depth + expected + groups - 1) / groups; share > depth {
+		g.wanted = share
+	}
+	return g.wanted > 0
 }
 
 func (s *shard) gathered(late bool) bool {

@@ -44,3 +44,22 @@ func TestAWaitInVainIsShortAndNotRepeated(t *testing.T) {
 		w.expect("update 9").settle()
 	})
 }
+
+func TestReadersThatComeStraightBackSplitEvenly(t *testing.T) {
+	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
+		w.get(0)
+		first := w.expect("refresh 0")
+		for id := 1; id <= 8; id++ {
+			w.get(id)
+		}
+		first.answer("v")
+		batch := w.expect("refresh 1 2 3 4 5 6 7 8")
+		time.Sleep(time.Millisecond)
+		batch.answer("v")
+		for id := 1; id <= 4; id++ {
+			w.idle()
+			w.get(id)
+		}
+		w.expect("refresh 1 2 3 4").answer("v")
+	})
+}

@@ -76,8 +76,8 @@ func (s *shard) work() {
 	defer s.close()
 	for !s.queue.stopped() {
 		began := time.Now()
-		if answered := s.runUpdates() + s.runRefreshes(); answered > 0 {
-			s.gather(answered, time.Since(began))
+		if writers, readers := s.runUpdates(), s.runRefreshes(); writers+readers > 0 {
+			s.gather(writers, readers, time.Since(began))
 			continue
 		}
 		select {
