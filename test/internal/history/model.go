@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -70,9 +71,26 @@ func step(initial map[string]int64, s state, req request, resp response) (legal 
 
 func byFirstKey(ops []porcupine.Operation) [][]porcupine.Operation {
 	parts := map[string][]porcupine.Operation{}
-	for _, op := range ops {
+	for _, op := range withoutImpliedReads(ops) {
 		key := slices.Min(op.Input.(request).keys)
 		parts[key] = append(parts[key], op)
 	}
 	return slices.Collect(maps.Values(parts))
+}
+
+// withoutImpliedReads drops each read during which another ran from start to end, and saw the same. It can take effect
+// beside that one, so the verdict stays. The search doubles with each read under way, and a stall leaves dozens.
+func withoutImpliedReads(ops []porcupine.Operation) (kept []porcupine.Operation) {
+	lastCall := map[string]int64{} // by keys and values, of the reads that have returned
+	for _, op := range slices.SortedFunc(slices.Values(ops), func(a, b porcupine.Operation) int { return cmp.Compare(a.Return, b.Return) }) {
+		if req := op.Input.(request); req.kind == read {
+			seen := fmt.Sprintf("%q %q", req.keys, op.Output.(response).values)
+			if call, found := lastCall[seen]; found && call >= op.Call {
+				continue
+			}
+			lastCall[seen] = op.Call
+		}
+		kept = append(kept, op)
+	}
+	return kept
 }
