@@ -76,6 +76,18 @@ func shortString(b []byte) int {
 	return 0
 }
 
+// ShortStrings measures the run of such strings, up to most of them, at the start of any bytes.
+func ShortStrings(b []byte, most int) (size, count int) {
+	for ; count < most; count++ {
+		n := shortString(b[size:])
+		if n == 0 {
+			break
+		}
+		size += n
+	}
+	return size, count
+}
+
 func firstLine(frame []byte) []byte { return frame[:bytes.IndexByte(frame, '\n')+1] }
 
 func isAggregate(kind byte) bool {

@@ -54,6 +54,15 @@ func (r *Reader) Enter() (int, error) {
 	return children, nil
 }
 
+// AppendShort adds to dst as many short strings as have already come, up to most, and says how many.
+func (r *Reader) AppendShort(dst []byte, most int) (_ []byte, count int) {
+	buffered := r.Unread()
+	size, count := ShortStrings(buffered, most)
+	dst = append(dst, buffered[:size]...)
+	_, _ = r.in.Discard(size) // They are buffered.
+	return dst, count
+}
+
 // Append adds the next frame to dst, unless that would make dst longer than limit.
 // With any error, dst comes back as it was.
 func (r *Reader) Append(dst []byte, limit int) ([]byte, error) {

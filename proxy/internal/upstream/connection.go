@@ -16,8 +16,12 @@ import (
 	"lockstep/internal/resp"
 )
 
-// maxMerged bounds the keys of one MGET, and so the time for which it holds Redis.
-const maxMerged = 1024
+const (
+	// maxMerged bounds the keys of one MGET, and so the time for which it holds Redis.
+	maxMerged = 1024
+	// nearTrip is the round trip below which Redis is near: a write to it then costs more than a wait for its last reply.
+	nearTrip = 100 * time.Microsecond
+)
 
 // connection is one socket of a Link. Its writer sends whatever has gathered in one write, and its
 // reader hands out the replies in the same order. Neither ever waits for a client.
@@ -31,9 +35,10 @@ type connection struct {
 	unsent   []*Batch
 	sent     []*Batch // from sent[next] on, they wait for replies
 	next     int
-	stalled  chan struct{} // closed while Redis is silent
 	silent   bool
-	retired  bool // it takes no more, and closes when it has answered the rest
+	near     bool      // some round trip was under nearTrip
+	began    time.Time // until then, when the connection last ceased to be idle
+	retired  bool      // it takes no more, and closes when it has answered the rest
 	err      error
 	dialFail time.Time
 
@@ -43,24 +48,30 @@ type connection struct {
 }
 
 func newConnection(pool *Pool, profile Profile) *connection {
-	c := &connection{pool: pool, profile: profile, wake: make(chan struct{}, 1), stalled: make(chan struct{})}
+	c := &connection{pool: pool, profile: profile, wake: make(chan struct{}, 1)}
 	go c.run()
 	return c
 }
 
-func (c *connection) submit(b *Batch) (stalled <-chan struct{}, ok bool) {
+func (c *connection) submit(b *Batch) (ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil || c.retired {
-		return nil, false
+		return false
 	}
-	if !c.silent || !b.HasFallback {
-		if c.unsent = append(c.unsent, b); len(c.unsent) == 1 {
-			c.signal()
-		}
+	if c.silent && b.HasFallback {
+		b.finish(ErrAbandoned)
+		return true
 	}
-	return c.stalled, true
+	c.unsent = append(c.unsent, b)
+	if !b.Gets || !c.near || c.idle() { // Otherwise it joins the next MGET, which settle sets off.
+		c.signal()
+	}
+	return true
 }
+
+// idle reports that Redis owes no reply. It needs the lock.
+func (c *connection) idle() bool { return c.next == len(c.sent) }
 
 func (c *connection) signal() {
 	select {
@@ -111,8 +122,8 @@ func (c *connection) run() {
 		c.dialFail = time.Now()
 	}
 	for _, b := range slices.Concat(c.sent[c.next:], c.unsent) {
-		b.err, b.Sent = c.err, b.Sent && !errors.As(c.err, new(Refusal))
-		b.settled <- struct{}{}
+		b.Sent = b.Sent && !errors.As(c.err, new(Refusal))
+		b.finish(c.err)
 	}
 	c.sent, c.unsent, c.next = nil, nil, 0
 }
@@ -126,6 +137,9 @@ func (c *connection) write() error {
 		if c.err != nil {
 			c.mu.Unlock()
 			break
+		}
+		if !c.near && c.idle() {
+			c.began = time.Now()
 		}
 		out = c.gather(out[:0])
 		c.mu.Unlock()
@@ -234,9 +248,12 @@ func (c *connection) nextReply(in *resp.Reader) (byte, error) {
 }
 
 func (c *connection) fill(b *Batch, in *resp.Reader, shared []byte) error {
-	limit := c.pool.options.ReplyLimit
-	for i := range b.Count {
-		if i > 0 && shared == nil {
+	limit, i := c.pool.options.ReplyLimit, 0
+	if shared == nil && in.Buffered() <= limit {
+		b.Replies, i = in.AppendShort(b.Replies, b.Count)
+	}
+	for ; i < b.Count; i++ {
+		if i > 0 && !b.Gets {
 			if _, err := c.nextReply(in); err != nil {
 				return err
 			}
@@ -258,7 +275,7 @@ func (c *connection) fill(b *Batch, in *resp.Reader, shared []byte) error {
 func (c *connection) head() *Batch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.next == len(c.sent) {
+	if c.idle() {
 		return nil
 	}
 	return c.sent[c.next]
@@ -267,12 +284,17 @@ func (c *connection) head() *Batch {
 // settle wakes the head's client, and reports whether the connection has served its time.
 func (c *connection) settle(b *Batch) bool {
 	c.mu.Lock()
+	defer c.mu.Unlock()
+	b.finish(b.err)
 	c.sent[c.next] = nil
-	c.next++
-	over := c.retired && c.next == len(c.sent) && len(c.unsent) == 0
-	c.mu.Unlock()
-	b.settled <- struct{}{}
-	return over
+	if c.next++; !c.idle() {
+		return false
+	}
+	c.near = c.near || time.Since(c.began) < nearTrip
+	if len(c.unsent) > 0 {
+		c.signal()
+	}
+	return c.retired && len(c.unsent) == 0
 }
 
 type readerFunc func([]byte) (int, error)
@@ -323,11 +345,12 @@ func (c *connection) heard(n int) {
 func (c *connection) setSilent(silent bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case silent && !c.silent:
-		close(c.stalled)
-	case !silent && c.silent:
-		c.stalled = make(chan struct{})
+	if silent && !c.silent {
+		for _, b := range slices.Concat(c.sent[c.next:], c.unsent) {
+			if b.HasFallback {
+				b.finish(ErrAbandoned)
+			}
+		}
 	}
 	c.silent = silent
 }

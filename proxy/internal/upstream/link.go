@@ -29,10 +29,18 @@ type Batch struct {
 	Replies []byte // the frames that came, in order; fewer than Count only with an error
 	Sent    bool   // with an error, whether Redis may have run the commands
 
-	err     error
-	merged  int // on the first Batch of an MGET, how many share it
-	settled chan struct{}
-	stalled <-chan struct{}
+	err      error
+	merged   int // on the first Batch of an MGET, how many share it
+	outcome  chan error
+	finished bool // the connection's lock guards it
+}
+
+// finish wakes the client, unless it has stopped waiting.
+func (b *Batch) finish(err error) {
+	if !b.finished {
+		b.finished = true
+		b.outcome <- err
+	}
 }
 
 // ErrAbandoned is Do's error when a Batch with a fallback stops waiting. The Link keeps that Batch.
@@ -59,17 +67,14 @@ func (l *Link) Do(b *Batch) error {
 
 // Start sends a Batch. Unless that fails, the caller must Wait.
 func (l *Link) Start(b *Batch) error {
-	if b.settled == nil {
-		b.settled = make(chan struct{}, 1)
+	if b.outcome == nil {
+		b.outcome = make(chan error, 1)
 	}
-	b.Replies, b.Sent, b.err, b.merged = b.Replies[:0], false, nil, 0
+	b.Replies, b.Sent, b.err, b.merged, b.finished = b.Replies[:0], false, nil, 0, false
 	c := l.current.Load()
 	for {
-		if c != nil {
-			if stalled, ok := c.submit(b); ok {
-				b.stalled = stalled
-				return nil
-			}
+		if c != nil && c.submit(b) {
+			return nil
 		}
 		var err error
 		if c, err = l.replace(c); err != nil {
@@ -79,18 +84,7 @@ func (l *Link) Start(b *Batch) error {
 }
 
 // Wait returns when the replies have come.
-func (b *Batch) Wait() error {
-	if !b.HasFallback {
-		<-b.settled
-		return b.err
-	}
-	select {
-	case <-b.settled:
-		return b.err
-	case <-b.stalled:
-		return ErrAbandoned
-	}
-}
+func (b *Batch) Wait() error { return <-b.outcome }
 
 func (l *Link) replace(old *connection) (*connection, error) {
 	l.dialing.Lock()

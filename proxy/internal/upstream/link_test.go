@@ -254,3 +254,37 @@ func TestALinkIsSharedWithinAProfileAndLingers(t *testing.T) {
 		assert.True(t, redis.closed())
 	})
 }
+
+// secondGETOut has an MGET out, on a connection whose first round trip took the given time.
+func (p *pipes) secondGETOut(trip time.Duration) (*Link, peer) {
+	link := p.Acquire(Profile{})
+	first := p.start(link, gets("a"))
+	redis := p.accept()
+	redis.expect("MGET a")
+	time.Sleep(trip)
+	redis.send("*1\r\n$1\r\nA\r\n")
+	repliesTo(p.t, first)
+	p.start(link, gets("b"))
+	redis.expect("MGET b")
+	return link, redis
+}
+
+func TestGETsWaitForTheLastReplyOnlyOfARedisThatIsNear(t *testing.T) {
+	overPipes(t, func(_ *testing.T, p *pipes) {
+		link, redis := p.secondGETOut(nearTrip / 2)
+		for _, key := range []string{"c", "d"} {
+			p.start(link, gets(key))
+			synctest.Wait()
+		}
+		redis.send("*1\r\n$1\r\nB\r\n")
+		redis.expect("MGET c d")
+		p.start(link, gets("e"))
+		p.start(link, batchOf("PING"))
+		redis.expect("MGET e", "PING")
+	})
+	overPipes(t, func(_ *testing.T, p *pipes) {
+		link, redis := p.secondGETOut(2 * nearTrip)
+		p.start(link, gets("c"))
+		redis.expect("MGET c")
+	})
+}
