@@ -59,11 +59,13 @@ linters:
             - "!$test"
             - "!**/proxy/internal/session/**"
             - "!**/proxy/internal/connection/**"
+            - "!**/proxy/internal/hits/**"
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
           deny:
             - {pkg: lockstep/proxy/internal/connection, desc: imports run downwards}
+            - {pkg: lockstep/proxy/internal/hits, desc: imports run downwards}
             - {pkg: lockstep/proxy/internal/keyspace, desc: imports run downwards}
             - {pkg: lockstep/proxy/internal/own, desc: imports run downwards}
             - {pkg: lockstep/proxy/internal/scripting, desc: imports run downwards}
@@ -73,6 +75,7 @@ linters:
             - "!$test"
             - "!**/proxy/internal/session/**"
             - "!**/proxy/internal/connection/**"
+            - "!**/proxy/internal/hits/**"
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
@@ -85,6 +88,7 @@ linters:
             - "!$test"
             - "!**/proxy/internal/session/**"
             - "!**/proxy/internal/connection/**"
+            - "!**/proxy/internal/hits/**"
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
@@ -98,6 +102,7 @@ linters:
             - "!$test"
             - "!**/proxy/internal/session/**"
             - "!**/proxy/internal/connection/**"
+            - "!**/proxy/internal/hits/**"
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
@@ -116,6 +121,7 @@ linters:
             - "!$test"
             - "!**/proxy/internal/session/**"
             - "!**/proxy/internal/connection/**"
+            - "!**/proxy/internal/hits/**"
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"

@@ -118,6 +118,16 @@ func (m *Matcher) Match(buffer [][]byte, db int, name []byte) (ids [][]byte, can
 	return ids, canonical, true
 }
 
+// IsCanonical reports whether a key in the mapping's database is the mapping's, in its canonical spelling.
+func (m *Matcher) IsCanonical(name []byte) bool {
+	if m.Keys.EndsInPlainInteger(name, m.IDs) {
+		return true
+	}
+	var buffer [4][]byte
+	_, canonical, _ := m.Match(buffer[:0], m.DB, name)
+	return canonical
+}
+
 // Matches reports whether a key is the mapping's.
 func (m *Matcher) Matches(db int, name []byte) bool {
 	var buffer [4][]byte

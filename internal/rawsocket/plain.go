@@ -9,3 +9,6 @@ func Wrap(socket net.Conn) net.Conn { return socket }
 
 // Offer takes nothing here.
 func Offer(net.Conn, []byte) int { return 0 }
+
+// Intercept only reads here.
+func Intercept(socket net.Conn, p []byte, _ func([]byte) bool) (int, error) { return socket.Read(p) }

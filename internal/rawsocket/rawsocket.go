@@ -17,8 +17,7 @@ func Wrap(socket net.Conn) net.Conn {
 	case *net.TCPConn, *net.UnixConn:
 		if raw, err := plain.(syscall.Conn).SyscallConn(); err == nil {
 			c := &conn{Conn: socket, raw: raw}
-			c.in.prepare(receive, true)
-			c.out.prepare(send, false)
+			c.in.attempt, c.out.attempt = c.receiveOrIntercept, c.sendOnce
 			return c
 		}
 	}
@@ -40,6 +39,7 @@ type conn struct {
 	net.Conn
 	raw     syscall.RawConn
 	in, out direction
+	take    func(input []byte) bool // of the read under way; may be nil
 }
 
 // direction holds a call's arguments and results, as a closure for each call would allocate.
@@ -51,24 +51,27 @@ type direction struct {
 	errno   syscall.Errno
 }
 
-func (d *direction) prepare(call func(fd uintptr, p []byte) (int, syscall.Errno), waits bool) {
-	d.attempt = func(fd uintptr) bool {
-		for {
-			if d.n, d.errno = call(fd, d.buffer); d.errno != syscall.EINTR {
-				return d.errno != syscall.EAGAIN || !waits
-			}
-		}
+func (d *direction) call(system func(fd uintptr, p []byte) (int, syscall.Errno), fd uintptr) {
+	for d.errno = syscall.EINTR; d.errno == syscall.EINTR; {
+		d.n, d.errno = system(fd, d.buffer)
 	}
 }
 
-func (c *conn) Read(p []byte) (int, error) {
+func (c *conn) sendOnce(fd uintptr) (done bool) {
+	c.out.call(send, fd)
+	return true
+}
+
+func (c *conn) Read(p []byte) (int, error) { return c.read(p, nil) }
+
+func (c *conn) read(p []byte, take func([]byte) bool) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	d := &c.in
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.buffer = p
+	d.buffer, c.take = p, take
 	err := c.raw.Read(d.attempt)
 	switch d.buffer = nil; {
 	case err != nil:

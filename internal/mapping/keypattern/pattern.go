@@ -84,6 +84,26 @@ func (p *Pattern) MatchAs(dst [][]byte, key []byte, types []Type) ([][]byte, boo
 	return ids, true
 }
 
+// EndsInPlainInteger is a quick test for the commonest key: a literal, and then an integer in its canonical spelling
+// that is too short to be out of range. It never accepts a key that MatchAs and Canonical would not.
+func (p *Pattern) EndsInPlainInteger(key []byte, types []Type) bool {
+	if len(types) != 1 || types[0] > Int64 || p.literals[1] != "" || p.HasRest() {
+		return false
+	}
+	id, ok := cutPrefix(key, p.literals[0])
+	if !ok || len(id) == 0 || len(id) > safeDigits[types[0]] || id[0] == '0' {
+		return false
+	}
+	for _, c := range id {
+		if c-'0' > 9 {
+			return false
+		}
+	}
+	return true
+}
+
+var safeDigits = [...]int{Int16: 4, Int32: 9, Int64: 18}
+
 // Format returns the key for ids, of which there must be one a placeholder. An
 // id that is empty or holds a colon gives a key that does not match p.
 func (p *Pattern) Format(ids []string) string {

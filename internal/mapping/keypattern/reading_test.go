@@ -95,3 +95,26 @@ func FuzzMatchAs(f *testing.F) {
 		}
 	})
 }
+
+func TestTheQuickTestAcceptsOnlyCanonicalKeys(t *testing.T) {
+	accepted := 0
+	for _, pattern := range []string{"k:{id}", "k1{id}", "k:{id...}", "k:{id}0", "k:{id}:x", "k:{...}"} {
+		p := mustParse(t, pattern)
+		for _, id := range []string{"", "0", "7", "07", "-7", "+7", "7a", "7:7", "70", "9999", "32768", "999999999", "2147483648", "999999999999999999", "9223372036854775808"} {
+			for kind := Int16; kind <= Bool; kind++ {
+				for _, key := range []string{p.Format([]string{id}), "k:" + id, "j:" + id} {
+					if !p.EndsInPlainInteger([]byte(key), []Type{kind}) {
+						continue
+					}
+					accepted++
+					ids, ok := p.MatchAs(nil, []byte(key), []Type{kind})
+					require.True(t, ok, "%s %s", pattern, key)
+					canonical, ok := kind.Canonical(ids[0])
+					require.True(t, ok, "%s as %s", key, kind)
+					require.Equal(t, ids[0], canonical)
+				}
+			}
+		}
+	}
+	require.Greater(t, accepted, 50)
+}

@@ -90,6 +90,7 @@ type Pipeline struct {
 	reads   bool // the segment has a mapped read, which a later write must not overtake should it miss
 	window  int  // the most commands in a segment; it grows while replies stay small
 	batch   *upstream.Batch
+	fetched fetched
 }
 
 // AddMapped takes a Lookup, or a Mapped command.

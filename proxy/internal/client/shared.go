@@ -13,6 +13,7 @@ func (p *Pipeline) settleShared(entries []Entry) {
 	began := p.env.Stats.Clock()
 	p.pass(entries)
 	batch, err := p.send(entries)
+	p.DropFetched()
 	replies := batch.Replies
 	for i := range entries {
 		if e := &entries[i]; e.Kind != Mapped {
@@ -58,8 +59,7 @@ func (p *Pipeline) settleShared(entries []Entry) {
 
 // pass lets all the strict reads of a segment share one pass over the change table.
 func (p *Pipeline) pass(entries []Entry) {
-	var err error
-	passed := false
+	passed, err := p.fetched.Strict, p.fetched.passErr
 	for i := range entries {
 		if e := &entries[i]; e.Strict {
 			if !passed {
@@ -70,13 +70,19 @@ func (p *Pipeline) pass(entries []Entry) {
 	}
 }
 
-// send puts the entries that go to Redis into a batch, and waits for it.
-func (p *Pipeline) send(entries []Entry) (*upstream.Batch, error) {
+func (p *Pipeline) emptyBatch() *upstream.Batch {
 	if p.batch == nil {
 		p.batch = &upstream.Batch{}
 	}
-	batch := p.batch
-	batch.Count, batch.Gets, batch.HasFallback, batch.Replies = 0, true, true, batch.Replies[:0]
+	b := p.batch
+	b.Count, b.Gets, b.HasFallback = 0, true, true
+	b.Requests, b.Nodes, b.Replies = b.Requests[:0], b.Nodes[:0], b.Replies[:0]
+	return b
+}
+
+// send puts the entries that go to Redis into a batch, and waits for it.
+func (p *Pipeline) send(entries []Entry) (*upstream.Batch, error) {
+	batch := p.emptyBatch()
 	repeatable, writes := true, false
 	for i := range entries {
 		if e := &entries[i]; e.Kind != Mapped {
@@ -90,7 +96,6 @@ func (p *Pipeline) send(entries []Entry) (*upstream.Batch, error) {
 	if batch.Count == 0 {
 		return batch, nil
 	}
-	batch.Requests, batch.Nodes = batch.Requests[:0], batch.Nodes[:0]
 	for i := range entries {
 		e := &entries[i]
 		if e.Stamped != nil {
@@ -104,7 +109,12 @@ func (p *Pipeline) send(entries []Entry) (*upstream.Batch, error) {
 			batch.Requests, batch.Nodes = append(batch.Requests, e.Cmd.Raw...), append(batch.Nodes, e.Node)
 		}
 	}
-	err := p.redis.link(writes).Do(batch)
+	var err error
+	if p.fetched.answers(batch, entries) {
+		batch.Replies, err = p.fetched.replies, p.fetched.err
+	} else {
+		err = p.redis.link(writes).Do(batch)
+	}
 	if lostLogin(err) { // The client's other link may have outlived its password.
 		writes = !writes
 		err = p.redis.link(writes).Do(batch)

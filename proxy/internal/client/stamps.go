@@ -29,7 +29,7 @@ func (e *Entry) cutReply(replies []byte) (reply, rest []byte) {
 		var room [4]int
 		for range e.Spec.Keys(room[:0], e.Cmd.Args) {
 			var ok bool
-			ok, replies = cutValidityKeys(replies, e.Stamped.ValidityKeys())
+			ok, replies = CutValidityKeys(replies, e.Stamped.ValidityKeys())
 			stands = stands && ok
 		}
 	}
@@ -42,8 +42,8 @@ func (e *Entry) cutReply(replies []byte) (reply, rest []byte) {
 	return reply, rest
 }
 
-// cutValidityKeys reports whether the last of n replies, a guard, begins with the others, each with a bar after it.
-func cutValidityKeys(replies []byte, n int) (stands bool, rest []byte) {
+// CutValidityKeys reports whether the last of n replies, a guard, begins with the others, each with a bar after it.
+func CutValidityKeys(replies []byte, n int) (stands bool, rest []byte) {
 	var room [4][]byte
 	texts := room[:0]
 	for i := 0; i < n && len(replies) > 0; i++ {

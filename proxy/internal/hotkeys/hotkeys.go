@@ -43,10 +43,13 @@ type Tracker struct {
 	seen    uint64 // the requests that they stand for
 }
 
-// Note takes one request.
-func (t *Tracker) Note(db int, name []byte) {
-	if mask := t.mask.Load(); rand.Uint32()&mask == 0 && len(name) <= longestKey {
-		t.count(id{db, string(name)}, mask)
+// Note takes one request for each name.
+func (t *Tracker) Note(db int, names ...[]byte) {
+	mask := t.mask.Load()
+	for i := int(rand.Uint32() & mask); i < len(names); i += int(mask) + 1 {
+		if len(names[i]) <= longestKey {
+			t.count(id{db, string(names[i])}, mask)
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"lockstep/proxy/internal/client"
 	"lockstep/proxy/internal/command"
 	"lockstep/proxy/internal/connection"
+	"lockstep/proxy/internal/hits"
 	"lockstep/proxy/internal/scripting"
 	"lockstep/proxy/internal/txn"
 	"lockstep/proxy/internal/wire"
@@ -30,6 +31,7 @@ type Session struct {
 	conn   *wire.Conn
 	c      *client.Client
 	txn    *txn.State
+	hits   *hits.Shortcut
 	keys   []int // scratch
 }
 
@@ -40,7 +42,9 @@ func New(shared *Shared, conn *wire.Conn) *Session {
 	conn.SetAnonymous(c.Login.User == nil)
 	state := txn.New(c, &shared.Transactions)
 	state.Memory = conn.OpenAccount()
-	return &Session{shared: shared, conn: conn, c: c, txn: state}
+	s := &Session{shared: shared, conn: conn, c: c, txn: state, hits: hits.New(c)}
+	conn.SetShortcut(func(input []byte) bool { return !state.Watching() && s.hits.Answer(input) })
+	return s
 }
 
 // End follows the client's leaving.
@@ -68,6 +72,7 @@ func (s *Session) Serve(first redcon.Command) {
 	s.conn.SetAnonymous(s.c.Login.User == nil)
 	if !s.conn.More() {
 		s.c.Pipeline.Settle()
+		s.c.Pipeline.DropFetched()
 		s.c.Copies.Waited = s.c.Copies.Waited && s.conn.More() // Commands sent during a wait must not wait again.
 		s.c.Out.Flush()
 	}

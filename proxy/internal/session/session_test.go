@@ -122,3 +122,26 @@ func TestNothingRunsBehindQUIT(t *testing.T) {
 	assert.True(t, conn.Closed())
 	assert.Equal(t, 9, p.Stock(1))
 }
+
+func TestAMissOfTheShortcutAsksRedisOnce(t *testing.T) {
+	p := clienttest.Start(t)
+	conn := testenv.Dial(t, serve(t, p))
+	require.Equal(t, "10", pipeline(conn, "GET stock:1"))
+	p.Direct("CONFIG RESETSTAT")
+	assert.Equal(t, "10, 20", pipeline(conn, "GET stock:1; GET stock:2"))
+	assert.Contains(t, p.Direct("INFO commandstats"), "cmdstat_mget:calls=1,")
+	assert.EqualValues(t, 3, p.Totals().Commands)
+}
+
+func TestWhatTheShortcutFetchedAnswersNoLaterCommand(t *testing.T) {
+	p := clienttest.Start(t)
+	conn := testenv.Dial(t, serve(t, p))
+	require.Equal(t, "10", pipeline(conn, "GET stock:1"))
+	for _, value := range []string{"a", strings.Repeat("too large for the shortcut", 1000)} {
+		p.Direct("SET stock:1 `" + value + "`")
+		require.Equal(t, value, pipeline(conn, "GET stock:1"))
+		p.Direct("SET stock:1 later")
+		conn.Write("GET stock:1\r\n") // An inline command takes the general path.
+		require.Equal(t, "later", clienttest.Show(conn.Read()))
+	}
+}

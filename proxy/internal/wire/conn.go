@@ -26,6 +26,7 @@ type Conn struct {
 
 	in        input
 	pipeline  pipeline
+	shortcut  shortcut
 	readErr   error // follows the buffered commands
 	promised  bool  // More has said yes since the last Read
 	handshook bool
@@ -98,7 +99,9 @@ func (c *Conn) read(p []byte) (int, error) {
 			return 0, c.readErr
 		}
 		var n int
-		if n, c.readErr = c.in.receive(p, c.readStream); n > 0 && !c.closed.Load() {
+		if len(c.in.buffer.data) > 0 {
+			c.readErr = c.in.receiveMore(c.readStream)
+		} else if n, c.readErr = c.in.receive(p, c.readFresh); n > 0 && !c.closed.Load() {
 			return n, nil
 		}
 	}

@@ -43,19 +43,19 @@ func (in *input) ready() bool {
 	return false
 }
 
-// receive reads once. With nothing left over it reads into p, and returns the
-// size of the commands that can stay there.
-func (in *input) receive(p []byte, read func([]byte) (int, error)) (int, error) {
-	if len(in.buffer.data) > 0 {
-		finalSize := cmp.Or(in.scanner.finalSize(), in.scanner.limits.RequestSize)
-		if in.invalid = in.memory.Hold(in.buffer.capacityFor(releaseSize, finalSize)); in.invalid != nil {
-			return 0, nil
-		}
-		room := in.buffer.room(releaseSize, finalSize)
-		n, err := read(room)
-		in.buffer.extend(n)
-		return 0, err
+// receiveMore reads once, behind what is left over.
+func (in *input) receiveMore(read func([]byte) (int, error)) error {
+	finalSize := cmp.Or(in.scanner.finalSize(), in.scanner.limits.RequestSize)
+	if in.invalid = in.memory.Hold(in.buffer.capacityFor(releaseSize, finalSize)); in.invalid != nil {
+		return nil
 	}
+	n, err := read(in.buffer.room(releaseSize, finalSize))
+	in.buffer.extend(n)
+	return err
+}
+
+// receive reads once into p, with nothing left over, and returns the size of the commands that can stay there.
+func (in *input) receive(p []byte, read func([]byte) (int, error)) (int, error) {
 	n, err := read(p)
 	whole := 0
 	for whole < n {

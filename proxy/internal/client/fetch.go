@@ -1,0 +1,59 @@
+package client
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"lockstep/backend"
+	"lockstep/proxy/internal/upstream"
+)
+
+// Gets is some GETs of mapped keys that have not been parsed as commands.
+type Gets struct {
+	Keys   []byte // as RESP strings, each after its validity keys
+	Count  int    // of those strings
+	Trust  *backend.Trust
+	Strict bool
+}
+
+// fetched is what came of a Fetch. If its GETs then take the general path, it stands in for their first trip to Redis.
+type fetched struct {
+	Gets
+	replies      []byte
+	passErr, err error
+}
+
+// MayFetch reports whether so many GETs of mapped keys may go to Redis as they are: nothing in the
+// client's state bears on them, and its user needs no check.
+func (c *Client) MayFetch(gets int) bool {
+	return c.Login.User != nil && c.Multi == nil && c.Redis.Private == nil && !c.Out.Off && !c.Out.Skip && gets <= c.Pipeline.window &&
+		c.Dialer.MixesKeys() && c.Login.User.Unrestricted() && c.Login.confirmed == c.Users.Version()
+}
+
+// Fetch reads the keys in a shared MGET. It returns Redis's replies if they are small and can be trusted, and otherwise nil.
+// The segment must be empty, and DropFetched must follow once the GETs are answered.
+func (p *Pipeline) Fetch(gets Gets) (replies []byte) {
+	f, batch := &p.fetched, p.emptyBatch()
+	if *f = (fetched{Gets: gets}); gets.Strict {
+		f.passErr = p.copies.Pass()
+	}
+	batch.Requests, batch.Count = append(batch.Requests, gets.Keys...), gets.Count
+	if f.err = p.redis.link(false).Do(batch); errors.Is(f.err, upstream.ErrAbandoned) {
+		p.batch = nil
+		return nil
+	}
+	f.replies = batch.Replies
+	if f.err != nil || f.passErr != nil || len(f.replies) > keptBuffer || p.env.Backend.Trust() != gets.Trust {
+		return nil
+	}
+	return f.replies
+}
+
+// DropFetched keeps the last Fetch from answering any later command.
+func (p *Pipeline) DropFetched() { p.fetched = fetched{} }
+
+// answers reports whether the batch asks just what was fetched.
+func (f *fetched) answers(batch *upstream.Batch, entries []Entry) bool {
+	return batch.Gets && bytes.Equal(batch.Requests, f.Keys) && !slices.ContainsFunc(entries, func(e Entry) bool { return e.Trust != f.Trust || e.Strict && !f.Strict })
+}

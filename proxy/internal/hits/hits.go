@@ -1,0 +1,96 @@
+// Package hits answers GETs of cached keys straight from a client's bytes. They are most of an app's commands,
+// and on the general path a pipeline of them costs more than its system calls. Anything but a plain hit is left to that path.
+package hits
+
+import (
+	"lockstep/internal/resp"
+	"lockstep/internal/schema"
+	"lockstep/proxy/internal/client"
+	"lockstep/proxy/internal/stats"
+)
+
+// Shortcut belongs to one client's goroutine.
+type Shortcut struct {
+	c    *client.Client
+	gets client.Gets
+
+	// For each GET:
+	keys     [][]byte
+	validity []int // how many replies go before its value
+}
+
+// New returns a client's Shortcut.
+func New(c *client.Client) *Shortcut { return &Shortcut{c: c} }
+
+// Answer replies to input that is only whole GETs, each of them a hit. Otherwise it replies to nothing,
+// and the client's Pipeline keeps what Redis has said, so that a miss costs no second trip.
+func (s *Shortcut) Answer(input []byte) bool {
+	c := s.c
+	if !s.parse(input) || !c.MayFetch(len(s.keys)) {
+		return false
+	}
+	began := c.Stats.Clock()
+	if !s.collect(c.Pipeline.Fetch(s.gets)) {
+		return false
+	}
+	c.Pipeline.DropFetched()
+	c.Stats.Commands.Add(int64(len(s.keys)))
+	c.Stats.Hits.Add(int64(len(s.keys)))
+	c.Stats.Hot.Note(c.DB(), s.keys...)
+	c.Stats.Served(stats.Hit, began)
+	c.Out.Flush()
+	return true
+}
+
+// parse reports whether the input is only GETs of keys that may be read from Redis.
+func (s *Shortcut) parse(input []byte) bool {
+	g, db := &s.gets, s.c.DB()
+	*g, s.keys, s.validity = client.Gets{Keys: g.Keys[:0], Trust: s.c.Backend.Trust()}, s.keys[:0], s.validity[:0]
+	var of *schema.Binding
+	for len(input) > 0 {
+		var argument, key []byte
+		if argument, key, input = cutGet(input); argument == nil {
+			return false
+		}
+		if of == nil || !of.Matcher.IsCanonical(key) { // Most keys of a pipeline have the mapping of the one before.
+			var canonical bool
+			if of, canonical, _ = s.c.Backend.Binding(db, key); !canonical {
+				return false
+			}
+			if _, covered := g.Trust.Covers(&of.Mapping, key); !covered { // Without a Cluster, that holds for all of a mapping's keys.
+				return false
+			}
+			g.Strict = g.Strict || of.Strict
+		}
+		validity := 0
+		if of.Stamped() {
+			g.Keys, validity = of.AppendValidityKeys(g.Keys, key, ""), of.ValidityKeys()
+		}
+		g.Keys, g.Count = append(g.Keys, argument...), g.Count+validity+1
+		s.keys, s.validity = append(s.keys, key), append(s.validity, validity)
+	}
+	return true
+}
+
+// collect adds the values to the client's output, if all are there and their stamps stand.
+func (s *Shortcut) collect(replies []byte) bool {
+	out := s.c.Out.Buf
+	if _, count := resp.ShortStrings(replies, len(s.keys)); count == s.gets.Count {
+		s.c.Out.Raw(replies)
+		return true
+	}
+	for _, validity := range s.validity {
+		stands := true
+		if validity > 0 {
+			stands, replies = client.CutValidityKeys(replies, validity)
+		}
+		if !stands || len(replies) == 0 || replies[0] != '$' || resp.IsNull(replies) {
+			return false
+		}
+		var value []byte
+		value, replies = resp.Cut(replies)
+		out = append(out, value...)
+	}
+	s.c.Out.Buf = out
+	return true
+}

@@ -1,0 +1,103 @@
+package hits
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"lockstep/proxy/internal/client"
+	"lockstep/proxy/internal/client/clienttest"
+	"lockstep/test/testenv"
+)
+
+func encode(commands string) (input []byte) {
+	for line := range strings.SplitSeq(commands, ";") {
+		input = append(input, testenv.Encode(clienttest.Words(line)...)...)
+	}
+	return input
+}
+
+// admitted stands for the first mapped command, which takes the general path and so checks the login.
+func admitted(t *testing.T, c *clienttest.Client) *clienttest.Client {
+	require.NoError(t, c.Admit("get", [][]byte{[]byte("get"), []byte("stock:1")}, []int{1}, &c.Backend.Mappings()[0]))
+	return c
+}
+
+func TestOnlyInputThatIsAllHitsIsAnswered(t *testing.T) {
+	p := clienttest.Start(t)
+	long := strings.Repeat("v", 12_000)
+	p.Direct("MSET stock:1 a stock:2 `` cart:1 c stock:01 odd plain p name:1 elsewhere stock:5 " + long + " stock:6 " + long + long)
+	p.Direct("HSET stock:4 f v")
+	c := admitted(t, p.Connect())
+	s, hits := New(c.Client), 0
+	for commands, want := range map[string]string{
+		"GET stock:1":                          "a",
+		"get stock:1; GET cart:1; GET stock:2": "a, c, ",
+		"GET stock:1; GET stock:5":             "a, " + long,
+		"GET stock:6":                          "",
+		"GET stock:1; GET stock:3":             "",
+		"GET stock:1; GET stock:4":             "",
+		"GET stock:01":                         "",
+		"GET stock:1; GET stock:01":            "",
+		"GET stock:1; GET plain":               "",
+		"GET stock:1; GET name:1":              "",
+		"GET stock:1; PING":                    "",
+		"GET stock:1; SET stock:1 2":           "",
+	} {
+		assert.Equal(t, want != "", s.Answer(encode(commands)), commands)
+		assert.Equal(t, want, c.Replies(), commands)
+		if want != "" {
+			hits += strings.Count(commands, ";") + 1
+		}
+	}
+	whole := encode("GET stock:1; GET stock:1")
+	assert.False(t, s.Answer(whole[:len(whole)-1]))
+	assert.EqualValues(t, hits, p.Totals().Hits)
+	assert.EqualValues(t, hits, p.Totals().Commands)
+	assert.EqualValues(t, 3, p.Stats.Hot.Ranked()[0].Requests, "stock:1")
+}
+
+func TestAClientWhoseStateBearsOnAReadIsLeftToTheGeneralPath(t *testing.T) {
+	p := clienttest.Start(t)
+	p.Direct("SET stock:1 a")
+	declines := func(why string, c *clienttest.Client) {
+		assert.False(t, New(c.Client).Answer(encode("GET stock:1")), why)
+		assert.Empty(t, c.Replies(), why)
+	}
+	for why, change := range map[string]func(*clienttest.Client){
+		"no login":          func(c *clienttest.Client) { c.Login.User = nil },
+		"MULTI":             func(c *clienttest.Client) { c.Multi = &client.Multi{} },
+		"CLIENT REPLY SKIP": func(c *clienttest.Client) { c.Out.Skip = true },
+		"another database":  func(c *clienttest.Client) { c.Select(2) },
+		"its own connection": func(c *clienttest.Client) {
+			c.ForwardAndWait(client.Entry{Cmd: c.Request("PING").Command})
+			c.Replies()
+		},
+	} {
+		c := admitted(t, p.Connect())
+		change(c)
+		declines(why, c)
+	}
+	declines("key rules", admitted(t, p.ConnectAs("narrow", "+@all ~stock:*")))
+
+	revoked := admitted(t, p.ConnectAs("wide", "+@all ~* &*"))
+	require.True(t, New(revoked.Client).Answer(encode("GET stock:1")))
+	revoked.Replies()
+	p.Direct("ACL SETUSER wide resetpass >other")
+	p.Learn(t.Context())
+	declines("a changed password", revoked)
+}
+
+func TestAValueIsNoHitIfTrustEndedWhileItWasRead(t *testing.T) {
+	p := clienttest.Start(t)
+	p.Direct("SET stock:1 old")
+	c := admitted(t, p.Connect())
+	s := New(c.Client)
+	require.True(t, s.parse(encode("GET stock:1")))
+	require.NotNil(t, c.Pipeline.Fetch(s.gets))
+	p.Backend.Resweep()
+	p.Direct("SET stock:1 old")
+	require.Nil(t, c.Pipeline.Fetch(s.gets))
+}
