@@ -62,6 +62,7 @@ func inWorld(t *testing.T, options queue.Options, run func(*testing.T, *world)) 
 		w := &world{t: t, keys: keys, calls: make(chan *call, 1024)}
 		options.Shards, options.Logger = max(options.Shards, 1), slog.New(slog.DiscardHandler)
 		w.Queue = queue.New(w, options)
+		w.SetBacklog(0)
 		run(t, w)
 		w.idle()
 		if !w.closed {

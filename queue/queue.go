@@ -48,6 +48,7 @@ type Queue struct {
 	direct   *direct
 	counters counters
 	turns    atomic.Uint64
+	backlog  func(answered int) float64
 
 	sideSlots  chan struct{} // bounds the transactions of side lanes
 	evictSlots chan struct{}
@@ -66,7 +67,7 @@ func New(fence Fence, o Options) *Queue {
 	o.ReadWait, o.ReadTimeout = cmp.Or(o.ReadWait, 200*time.Millisecond), cmp.Or(o.ReadTimeout, 2*time.Second)
 	o.WriteTimeout, o.Logger = cmp.Or(o.WriteTimeout, 900*time.Millisecond), cmp.Or(o.Logger, slog.Default())
 	q := &Queue{
-		fence: fence, options: o, stop: make(chan struct{}), evictSlots: make(chan struct{}, evictors),
+		fence: fence, options: o, backlog: schedulerBacklog, stop: make(chan struct{}), evictSlots: make(chan struct{}, evictors),
 		// A shard may need two connections, and the backend's own work two.
 		sideSlots: make(chan struct{}, max(o.Pool-2*o.Shards-directReaders-2, 1)),
 	}

@@ -20,6 +20,7 @@ type shard struct {
 	queue  *Queue
 	number int
 	wake   chan struct{}
+	pacing pacing
 
 	mu         sync.Mutex
 	updates    updates
@@ -74,6 +75,7 @@ func (s *shard) withdraw(u *update) {
 
 func (s *shard) work() {
 	defer s.close()
+	s.pacing.timer = time.NewTimer(0)
 	for !s.queue.stopped() {
 		began := time.Now()
 		if writers, readers := s.runUpdates(), s.runRefreshes(); writers+readers > 0 {
@@ -82,6 +84,7 @@ func (s *shard) work() {
 		}
 		select {
 		case <-s.wake:
+		case <-s.pacing.timer.C:
 		case <-s.queue.stop:
 		}
 	}
@@ -94,7 +97,10 @@ func (s *shard) margin() time.Duration {
 func (s *shard) runUpdates() int {
 	s.mu.Lock()
 	report := Batch{Writes: true, Depth: s.depth()}
-	batch := s.updates.take(s.margin(), s.followLane)
+	var batch []*update
+	if !s.held() {
+		batch = s.updates.take(s.margin(), s.followLane)
+	}
 	s.mu.Unlock()
 	if len(batch) == 0 {
 		return 0
@@ -102,9 +108,10 @@ func (s *shard) runUpdates() int {
 	for _, u := range batch {
 		report.Jobs += len(u.writes)
 	}
-	done := s.measure(report, batch[0].added)
+	began, done := time.Now(), s.measure(report, batch[0].added)
 	unfinished := s.queue.run(batch, false)
 	done()
+	s.pace(began, len(batch))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,14 +134,14 @@ func (s *shard) requeue(line *updates, u *update) {
 	line.reinsert(u)
 }
 
-// runRefreshes runs the refreshes that no update is ahead of. One batch at a time may outlast refreshHold.
+// runRefreshes runs the refreshes that no update is ahead of, unless that is held. One batch at a time may outlast refreshHold.
 func (s *shard) runRefreshes() int {
 	s.mu.Lock()
 	var batch []*flight
 	depth := s.depth()
 	if !s.refreshing {
 		before := uint64(math.MaxUint64)
-		if len(s.updates.waiting) > 0 {
+		if len(s.updates.waiting) > 0 && !s.held() {
 			before = s.updates.waiting[0].turn
 		}
 		batch = s.refreshes.take(before, refreshKeys)

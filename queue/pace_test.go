@@ -1,0 +1,53 @@
+package queue_test
+
+import (
+	"testing"
+	"time"
+
+	"lockstep/queue"
+)
+
+// twoWriters runs a batch of two clients.
+func (w *world) twoWriters() {
+	w.set(0)
+	first := w.expect("update 0")
+	w.set(1)
+	w.set(2)
+	first.settle()
+	w.expect("update 1 2").settle()
+}
+
+func TestABusyProxyLetsAFewWritesGather(t *testing.T) {
+	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
+		w.SetBacklog(20)
+		w.twoWriters()
+		w.set(3)
+		time.Sleep(11 * time.Millisecond)
+		w.set(4)
+		w.get(5)
+		w.expect("refresh 5").answer("v") // A miss does not wait with them.
+		w.idle()
+		time.Sleep(time.Millisecond)
+		w.expect("update 3 4").settle()
+
+		w.set(6, 7, 8, 9, 10)
+		w.idle()
+		w.set(11)
+		w.expect("update 6 7 8 9 10 11").settle()
+	})
+}
+
+func TestWritesAreNotHeldOnAnIdleProxyOrForALoneWriter(t *testing.T) {
+	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
+		w.twoWriters()
+		w.set(3)
+		w.expect("update 3").settle()
+	})
+	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
+		w.SetBacklog(20)
+		for range 3 {
+			w.set(3)
+			w.expect("update 3").settle()
+		}
+	})
+}
