@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
+	"lockstep/internal/cli/threads"
 	"lockstep/internal/version"
 )
 
@@ -24,7 +25,8 @@ var errReported = errors.New("reported")
 
 // Main runs the command line and returns the exit code.
 func Main(demoConfig []byte) int {
-	tuneRuntime()
+	threads.Start()
+	paceCollector()
 	logging.Disable() // The backend reports an outage once, where go-redis would for each dial.
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

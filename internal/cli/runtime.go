@@ -11,15 +11,6 @@ import (
 // garbageAllowance is what may pile up between collections while the heap is small.
 const garbageAllowance = 24 << 20
 
-// tuneRuntime runs on one thread where there are two cores: waking a second costs more than it
-// gives, and takes the core that Redis or the app needs. GOMAXPROCS overrides that.
-func tuneRuntime() {
-	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) == 2 {
-		runtime.GOMAXPROCS(1)
-	}
-	paceCollector()
-}
-
 // paceCollector makes collections rare on a small heap, where Go would run one every 4 MB and
 // stall every client each time. A large heap is mostly idle connections' buffers,
 // which are cheap to mark, so it may grow by only a quarter. GOGC overrides this.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lockstep/internal/cli/threads"
 	"lockstep/internal/config"
 	"lockstep/internal/service"
 	"lockstep/internal/service/logs"
@@ -42,7 +43,15 @@ func serve(ctx context.Context, c *config.Config, reread func() (*config.Config,
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	slog.SetDefault(logs.New(os.Stderr, c.Log))
-	err := service.Serve(ctx, c, service.Options{Log: slog.Default(), Started: started, Hangups: hangups, Reread: reread})
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	err := service.Serve(ctx, c, service.Options{Log: slog.Default(), Hangups: hangups, Reread: reread, Started: func(p *service.Proxy) {
+		go threads.Follow(ctx, func() threads.Load {
+			stats := p.Server.Stats()
+			return threads.Load{Hits: stats.Hits, Jobs: stats.Misses + stats.Writes}
+		})
+		started(p)
+	}})
 	if err != nil && c.Log.JSON {
 		slog.Error("stopping", "reason", service.Locate(err, c))
 		return errReported

@@ -1,0 +1,37 @@
+package threads
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestASecondThreadRunsOnlyForManyHitsBesideJobs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var hits, jobs, threads atomic.Int64
+		threads.Store(1)
+		go follow(t.Context(), func() Load { return Load{hits.Load(), jobs.Load()} }, func(n int) { threads.Store(int64(n)) })
+		for _, step := range []struct {
+			name             string
+			hits, jobs, want int64
+		}{
+			{"a light mix", 100, 20, 1},
+			{"hits alone", 10_000, 0, 1},
+			{"hits and writes", 10_000, 100, 2},
+			{"a pause", 0, 0, 2},
+			{"mostly writes", 100, 3000, 1},
+			{"hits and writes again", 10_000, 100, 2},
+			{"hits and a rare miss", 10_000, 1, 1},
+		} {
+			synctest.Wait()
+			hits.Add(step.hits)
+			jobs.Add(step.jobs)
+			time.Sleep(period)
+			synctest.Wait()
+			require.Equal(t, step.want, threads.Load(), step.name)
+		}
+	})
+}
