@@ -20,7 +20,10 @@ func (b *Backend) Update(ctx context.Context, writes []*Write, mayBlock bool) {
 }
 
 // Evict removes every cached key of the keys' rows, and cancels their fills in flight.
-func (b *Backend) Evict(ctx context.Context, keys []Key) error { return b.cache.Evict(ctx, keys) }
+func (b *Backend) Evict(ctx context.Context, keys []Key) error {
+	_, err := b.cache.Evict(ctx, keys)
+	return err
+}
 
 // Sync returns once every outside write and migration that was committed before the call has been applied.
 func (b *Backend) Sync(ctx context.Context) error {

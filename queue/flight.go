@@ -15,6 +15,7 @@ type flight struct {
 	deadline time.Time // of the last to join
 	done     chan struct{}
 	landed   bool
+	awaited  bool // by a client of the shard, unlike a refill
 }
 
 // flights is a line of reads that have not begun. Only such a read may be joined: one that has

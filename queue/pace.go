@@ -4,13 +4,15 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"time"
+
+	"lockstep/backend"
 )
 
 const (
 	// pacePeriod is the least time from one small batch of updates to the next, while the proxy is short of CPU time.
-	pacePeriod = 12 * time.Millisecond
+	pacePeriod = 16 * time.Millisecond
 	// busyBacklog is how many goroutines wait for each thread, on average, when it is.
-	busyBacklog = 2
+	busyBacklog = 1
 )
 
 // pacing is a group commit for a busy proxy. A batch costs as much CPU time as fifty hits, however few
@@ -21,13 +23,27 @@ type pacing struct {
 	timer   *time.Timer // wakes the worker then
 }
 
-// pace follows a batch of updates. A lone writer is never held, as nobody would join it.
-func (s *shard) pace(began time.Time, clients int) {
+// pace follows a batch of updates, and reports whether the proxy is busy. A lone writer is never held, as nobody would join it.
+func (s *shard) pace(began time.Time, clients int) (busy bool) {
 	p := &s.pacing
 	p.backlog += (s.queue.backlog(clients) - p.backlog) / 8
-	if p.due = began; clients > 1 && p.backlog >= busyBacklog {
+	busy, p.due = p.backlog >= busyBacklog, began
+	if busy && clients > 1 {
 		p.due = began.Add(min(pacePeriod, s.margin()))
 		p.timer.Reset(time.Until(p.due))
+	}
+	return busy
+}
+
+// refill refreshes the keys that a small batch has evicted, since their readers would each miss in a batch of their own.
+// It needs the lock.
+func (s *shard) refill(evicted []backend.Key) {
+	if len(evicted) > 2*crowd {
+		return
+	}
+	deadline := time.Now().Add(s.queue.options.ReadWait)
+	for _, key := range evicted {
+		s.refreshes.join([]backend.Key{key}, deadline, s.queue.turns.Load(), s.hasRoom())
 	}
 }
 

@@ -4,6 +4,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
+	"lockstep/backend"
 	"lockstep/queue"
 )
 
@@ -22,7 +25,7 @@ func TestABusyProxyLetsAFewWritesGather(t *testing.T) {
 		w.SetBacklog(20)
 		w.twoWriters()
 		w.set(3)
-		time.Sleep(11 * time.Millisecond)
+		time.Sleep(15 * time.Millisecond)
 		w.set(4)
 		w.get(5)
 		w.expect("refresh 5").answer("v") // A miss does not wait with them.
@@ -50,4 +53,22 @@ func TestWritesAreNotHeldOnAnIdleProxyOrForALoneWriter(t *testing.T) {
 			w.expect("update 3").settle()
 		}
 	})
+}
+
+func TestOnlyABusyProxyRefillsAndOnlyWhatWasCached(t *testing.T) {
+	for backlog, refills := range map[float64]bool{0: false, 20: true} {
+		inWorld(t, queue.Options{}, func(t *testing.T, w *world) {
+			w.SetBacklog(backlog)
+			w.set(1, 2, 3, 4)
+			batch := w.expect("update 1 2 3 4")
+			for i, write := range batch.writes {
+				write.WasCached = i != 1
+			}
+			reader := w.get(4)
+			batch.settle(backend.Rejected.Because("no"))
+			w.expect(map[bool]string{false: "refresh 4", true: "refresh 4 3"}[refills]).answer("v")
+			w.outcomes("v", reader)
+			require.Zero(t, w.Stats().Merged)
+		})
+	}
 }

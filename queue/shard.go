@@ -40,11 +40,14 @@ func (s *shard) refresh(keys []backend.Key, deadline time.Time) *flight {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.announce()
-	turn := s.nextTurn()
-	f := s.refreshes.join(keys, deadline, turn, s.hasRoom())
-	if f != nil && f.turn != turn {
+	f := s.refreshes.join(keys, deadline, s.nextTurn(), s.hasRoom())
+	if f == nil {
+		return nil
+	}
+	if f.awaited {
 		s.queue.counters.merged.Add(1)
 	}
+	f.awaited = true
 	return f
 }
 
@@ -109,12 +112,16 @@ func (s *shard) runUpdates() int {
 		report.Jobs += len(u.writes)
 	}
 	began, done := time.Now(), s.measure(report, batch[0].added)
-	unfinished := s.queue.run(batch, false)
+	clients := len(batch)
+	unfinished, evicted := s.queue.run(batch, false)
 	done()
-	s.pace(began, len(batch))
+	busy := s.pace(began, clients)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if busy {
+		s.refill(evicted)
+	}
 	for _, u := range unfinished {
 		if u.blocked() {
 			s.park(u, u.writes[0].Blocker)
@@ -122,7 +129,7 @@ func (s *shard) runUpdates() int {
 			s.requeue(&s.updates, u)
 		}
 	}
-	return len(batch)
+	return clients
 }
 
 // requeue puts back an update that came out of a batch. Its caller may already have tried to withdraw it.
@@ -135,7 +142,7 @@ func (s *shard) requeue(line *updates, u *update) {
 }
 
 // runRefreshes runs the refreshes that no update is ahead of, unless that is held. One batch at a time may outlast refreshHold.
-func (s *shard) runRefreshes() int {
+func (s *shard) runRefreshes() (readers int) {
 	s.mu.Lock()
 	var batch []*flight
 	depth := s.depth()
@@ -166,7 +173,12 @@ func (s *shard) runRefreshes() int {
 	case <-finished:
 	case <-time.After(refreshHold):
 	}
-	return len(batch)
+	for _, f := range batch {
+		if f.awaited {
+			readers++
+		}
+	}
+	return readers
 }
 
 func (s *shard) close() {

@@ -115,8 +115,8 @@ func (l *updates) take(margin time.Duration, divert func(*update) bool) []*updat
 	return batch
 }
 
-// run gives a batch to the fence, and returns the updates that have writes left to run.
-func (q *Queue) run(batch []*update, mayBlock bool) []*update {
+// run gives a batch to the fence, and returns the updates that have writes left to run, and cached keys that were written.
+func (q *Queue) run(batch []*update, mayBlock bool) (unfinished []*update, evicted []backend.Key) {
 	var writes []*backend.Write
 	deadline := batch[0].deadline
 	for _, u := range batch {
@@ -130,7 +130,12 @@ func (q *Queue) run(batch []*update, mayBlock bool) []*update {
 			q.options.Logger.Warn(backend.UncertainWrite, "key", write.Keys[0].Name(), "keys", len(write.Keys), "error", err)
 		}
 	}
-	return slices.DeleteFunc(batch, func(u *update) bool {
+	for _, write := range writes {
+		if write.WasCached && write.Err == nil {
+			evicted = append(evicted, write.Keys[0])
+		}
+	}
+	unfinished = slices.DeleteFunc(batch, func(u *update) bool {
 		u.writes = slices.DeleteFunc(slices.Clone(u.writes), func(w *backend.Write) bool {
 			return !errors.Is(w.Err, backend.ErrNotRun) && !errors.Is(w.Err, backend.ErrBlocked)
 		})
@@ -143,6 +148,7 @@ func (q *Queue) run(batch []*update, mayBlock bool) []*update {
 		close(u.done)
 		return true
 	})
+	return unfinished, evicted
 }
 
 func (u *update) blocked() bool { return errors.Is(u.writes[0].Err, backend.ErrBlocked) }

@@ -11,7 +11,7 @@ import (
 )
 
 // The reply is the marker's epoch and doc, or two empty strings if the epoch is as expected or
-// there is none; then the places of the entries that are not wholly on this node.
+// there is none; then the places of the entries that are not wholly on this node, and after a "+" of those that were in use.
 // The script has no "#!lua" line, with which Redis would refuse it at maxmemory.
 var invalidateScript = script(asideGuard + otherType + `
 local out = {'', ''}
@@ -24,10 +24,13 @@ for i = 2, #KEYS, 2 do
 	local guard = kind == 'aside' and load(KEYS[i + 1])
 	if ARGV[i + 1] ~= '' and otherType(KEYS[i], string.match(ARGV[i + 1], '/(%a+)$')) and type(try('unlink', KEYS[i + 1])) ~= 'table' then
 		-- Only its guard goes.
-	elseif not onNode then
-		redis.call('unlink', KEYS[i + 1], KEYS[i])
-	elseif type(try('unlink', KEYS[i + 1], KEYS[i])) == 'table' then
-		out[#out + 1], kind = tostring(i / 2 - 1), nil
+	else
+		local removed = (onNode and try or redis.call)('unlink', KEYS[i + 1], KEYS[i])
+		if type(removed) == 'table' then
+			out[#out + 1], kind = tostring(i / 2 - 1), nil
+		elseif removed > 0 then
+			out[#out + 1] = '+' .. (i / 2 - 1)
+		end
 	end
 	if kind == 'aside' then
 		invalidate(guard, tonumber(window), tonumber(settle))
@@ -50,9 +53,14 @@ func (e Entry) afterInvalidation() string {
 	return fmt.Sprintf("%s %d %d", kind, e.Window.Milliseconds(), e.Settle.Milliseconds())
 }
 
-// Invalidate deletes each entry's guard and then its key unless that cannot be a copy. It returns the marker if that has another epoch.
-func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (*Marker, error) {
-	var other *Marker
+// Invalidation is what Invalidate found.
+type Invalidation struct {
+	Other *Marker // the marker, if that has another epoch
+	InUse []Entry // those that had a value or a guard
+}
+
+// Invalidate deletes each entry's guard and then its key unless that cannot be a copy.
+func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (found Invalidation, err error) {
 	var moved []Entry
 	unseen := false
 	for chunk := range slices.Chunk(entries, maxEntries) {
@@ -69,23 +77,27 @@ func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (*
 			err = errShape(reply)
 		}
 		if err != nil {
-			return nil, err
+			return Invalidation{}, err
 		}
-		other = cmp.Or(decodeMarker(epoch.key, map[string]string{"epoch": reply[0], "doc": reply[1]}), other)
+		found.Other = cmp.Or(decodeMarker(epoch.key, map[string]string{"epoch": reply[0], "doc": reply[1]}), found.Other)
 		unseen = unseen || reply[1] == "unseen"
 		for _, place := range reply[2:] {
-			at, _ := strconv.Atoi(place)
-			moved = append(moved, chunk[at])
+			if at, _ := strconv.Atoi(place); place[0] == '+' {
+				found.InUse = append(found.InUse, chunk[at])
+			} else {
+				moved = append(moved, chunk[at])
+			}
 		}
 	}
 	if len(moved) > 0 {
 		if err := c.deleteMoved(ctx, moved); err != nil {
-			return nil, err
+			return Invalidation{}, err
 		}
 	}
 	if unseen { // That copy of the marker may have left with its slot.
-		view, err := c.Observe(ctx)
-		return view.Marker, err
+		var view View
+		view, err = c.Observe(ctx)
+		found.Other = view.Marker
 	}
-	return other, nil
+	return found, err
 }

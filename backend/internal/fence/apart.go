@@ -80,7 +80,7 @@ func (f *Fence) evictApart(ctx context.Context, batch *plan.Batch, failed *evict
 	}
 	batch.Fail(job.ErrNotRun)
 	for _, keys := range groups {
-		err := f.cache.Evict(ctx, keys)
+		_, err := f.cache.Evict(ctx, keys)
 		sameTable := func(key schema.Key) bool { return key.Binding().Rows == keys[0].Binding().Rows }
 		for _, write := range failed.writes {
 			if err != nil && !job.Expired(ctx) && slices.ContainsFunc(write.Keys, sameTable) {

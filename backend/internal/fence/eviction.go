@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"lockstep/backend/internal/cache"
 	"lockstep/backend/internal/job"
 	"lockstep/backend/internal/plan"
 	"lockstep/internal/failure"
@@ -17,6 +18,7 @@ type eviction struct {
 	writes []*job.Write
 
 	running sync.WaitGroup
+	inUse   []cache.Entry
 	err     error
 }
 
@@ -29,7 +31,7 @@ func (f *Fence) evict(ctx context.Context, batch *plan.Batch) *eviction {
 				e.err = failure.Unavailable.Because(fmt.Sprint("internal error: ", cause))
 			}
 		}()
-		e.err = f.cache.Evict(ctx, e.keys)
+		e.inUse, e.err = f.cache.Evict(ctx, e.keys)
 	})
 	return e
 }
@@ -37,4 +39,18 @@ func (f *Fence) evict(ctx context.Context, batch *plan.Batch) *eviction {
 func (e *eviction) wait() error {
 	e.running.Wait()
 	return e.err
+}
+
+// noteCached follows wait. It takes only writes that changed their row: a mere invalidation may be ahead of the app's own commit.
+func (e *eviction) noteCached(written []*job.Write) {
+	if len(e.inUse) == 0 {
+		return
+	}
+	names := make(map[string]bool, len(e.inUse))
+	for _, entry := range e.inUse {
+		names[entry.Key] = true
+	}
+	for _, write := range written {
+		write.WasCached = len(write.Keys) == 1 && names[write.Keys[0].Name()]
+	}
 }

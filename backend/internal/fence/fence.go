@@ -16,8 +16,8 @@ import (
 type Cache interface {
 	// Admit fails if a write could not remove every cached copy of the key's row.
 	Admit(key schema.Key) error
-	// Evict deletes the guards and then the values of the keys' rows.
-	Evict(ctx context.Context, keys []schema.Key) error
+	// Evict deletes the guards and then the values of the keys' rows. It returns the keys that had either.
+	Evict(ctx context.Context, keys []schema.Key) (inUse []cache.Entry, err error)
 	// Lease returns what is cached for each key, or else a lease on it.
 	Lease(ctx context.Context, keys []schema.Key) cache.Leases
 }

@@ -48,12 +48,14 @@ func (s *side) step(name string) error {
 
 func (s *side) Admit(schema.Key) error { return nil }
 
-func (s *side) Evict(context.Context, []schema.Key) error {
-	err := s.step("delete")
+func (s *side) Evict(_ context.Context, keys []schema.Key) (inUse []cache.Entry, err error) {
+	if err = s.step("delete"); s.cached != "" {
+		inUse = []cache.Entry{{Key: keys[0].Name()}}
+	}
 	if err == nil {
 		s.lease, s.cached = "", ""
 	}
-	return err
+	return inUse, err
 }
 
 func (s *side) Lease(context.Context, []schema.Key) cache.Leases {
@@ -160,5 +162,22 @@ func TestAFailedStepSaysWhetherTheRowMayHaveChanged(t *testing.T) {
 		require.ErrorContains(t, write.Err, want.reply)
 		require.Equal(t, want.row, w.row)
 		require.False(t, w.locked)
+	}
+}
+
+func TestAWriteSaysThatItsKeyWasCachedOnlyIfItChangedTheRow(t *testing.T) {
+	for _, c := range []struct {
+		cached        string
+		changes, want bool
+	}{{"old", true, true}, {"", true, false}, {"old", false, false}} {
+		write, next := set(t, &world{row: "old", cached: c.cached}, "")
+		if !c.changes {
+			write.Apply = func(job.Rows) error { return nil }
+		}
+		for step := next(); step != ""; {
+			step = next()
+		}
+		require.NoError(t, write.Err)
+		require.Equal(t, c.want, write.WasCached, "%+v", c)
 	}
 }

@@ -45,6 +45,7 @@ func (f *Fence) Update(ctx context.Context, writes []*job.Write, mayBlock bool) 
 	case err != nil:
 		batch.Broken(err)
 	default:
+		evicted.noteCached(batch.Written())
 		f.commit(ctx, batch, tx)
 	}
 }

@@ -56,6 +56,8 @@ type Write struct {
 
 	Err     error // the result: nil once committed, an *Error, Apply's error, ErrNotRun or ErrBlocked
 	Blocker int64 // with ErrBlocked, the Row to wait for
+	// WasCached means that the write changed the row of its only key, which was cached or about to be.
+	WasCached bool
 }
 
 // Rows is a command's view of the rows behind its keys. It shows the command's own changes.

@@ -46,6 +46,16 @@ func (b *Batch) NeedsCommit() bool {
 	return slices.ContainsFunc(b.tasks, func(t *task) bool { return t.wrote || t.Patient && t.ran })
 }
 
+// Written returns the writes that have changed a row.
+func (b *Batch) Written() (writes []*job.Write) {
+	for _, t := range b.tasks {
+		if t.wrote {
+			writes = append(writes, t.Write)
+		}
+	}
+	return writes
+}
+
 // CommitFailed returns the writes that may or may not have happened.
 func (b *Batch) CommitFailed(err error) (uncertain []*job.Write) {
 	for _, t := range b.tasks {

@@ -63,31 +63,31 @@ func appendCopies(entries []cache.Entry, key schema.Key) []cache.Entry {
 	return entries
 }
 
-// Evict removes every cached key of the keys' rows, and cancels their fills in flight.
+// Evict removes every cached key of the keys' rows, and cancels their fills in flight. It returns those that were in use.
 // It fails where that may not be all that any proxy has cached for those rows.
-func (c Cache) Evict(ctx context.Context, keys []schema.Key) error {
+func (c Cache) Evict(ctx context.Context, keys []schema.Key) (inUse []cache.Entry, err error) {
 	s := c.Tracker.Snapshot()
 	var entries []cache.Entry
 	for _, key := range keys {
 		if err := s.admit(key); err != nil {
-			return err
+			return nil, err
 		}
 		entries = appendCopies(entries, key)
 	}
-	others, err := s.invalidate(ctx, entries)
+	others, inUse, err := s.invalidate(ctx, entries)
 	if err != nil {
-		return failure.While("deleting the cached copy", err)
+		return nil, failure.While("deleting the cached copy", err)
 	}
 	for _, other := range others {
 		lost := conflicting(other, c.Tracker.catalog.Load(), c.Tracker.Database())
 		if slices.ContainsFunc(keys, func(k schema.Key) bool { return lost[k.Binding().ID()] }) {
 			if s.all.unclaimed {
-				return ErrWriteRemapping
+				return nil, ErrWriteRemapping
 			}
-			return ErrWriteSuperseded
+			return nil, ErrWriteSuperseded
 		}
 	}
-	return nil
+	return inUse, nil
 }
 
 // Lease returns what is cached for each key, or else a lease on it. A key that is not trusted gets neither.
@@ -212,7 +212,7 @@ func (c Cache) Apply(ctx context.Context, catalog *schema.Catalog, entries []cac
 	if catalog != c.Tracker.catalog.Load() {
 		return ErrRemapping
 	}
-	others, err := s.invalidate(ctx, entries)
+	others, _, err := s.invalidate(ctx, entries)
 	if err == nil && len(entries) == 0 {
 		others, err = s.markers(ctx)
 	}
@@ -227,7 +227,7 @@ func (c Cache) Apply(ctx context.Context, catalog *schema.Catalog, entries []cac
 
 // Invalidate deletes each entry's guard and then its key, whatever the marker says.
 func (c Cache) Invalidate(ctx context.Context, entries []cache.Entry) error {
-	_, err := c.Tracker.Snapshot().invalidate(ctx, entries)
+	_, _, err := c.Tracker.Snapshot().invalidate(ctx, entries)
 	return err
 }
 

@@ -44,21 +44,24 @@ func (s *Snapshot) spread(entries []cache.Entry, do func(share) error) error {
 	return errors.Join(errs...)
 }
 
-// invalidate deletes each entry's guard and then its key. It returns the markers that the Snapshot does not know.
-func (s *Snapshot) invalidate(ctx context.Context, entries []cache.Entry) (others []*cache.Marker, err error) {
+// invalidate deletes each entry's guard and then its key. It returns the markers that the Snapshot does not know,
+// and the entries that were in use.
+func (s *Snapshot) invalidate(ctx context.Context, entries []cache.Entry) (others []*cache.Marker, inUse []cache.Entry, err error) {
 	var mu sync.Mutex
 	err = s.spread(entries, func(sh share) error {
-		other, err := sh.primary.Invalidate(ctx, sh.epoch, sh.entries)
-		if err != nil || other != nil {
+		found, err := sh.primary.Invalidate(ctx, sh.epoch, sh.entries)
+		if err != nil || found.Other != nil {
 			sh.primary.checkSoon()
 		}
-		if mu.Lock(); other != nil {
-			others = append(others, other)
+		mu.Lock()
+		defer mu.Unlock()
+		if found.Other != nil {
+			others = append(others, found.Other)
 		}
-		mu.Unlock()
+		inUse = append(inUse, found.InUse...)
 		return err
 	})
-	return others, err
+	return others, inUse, err
 }
 
 // markers returns the marker of each primary that has one.
