@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"testing"
@@ -20,7 +21,7 @@ var (
 func TestHits(t *testing.T) {
 	// redis-benchmark pads __rand_int__ to 12 digits. The 1 before it makes the
 	// id canonical, as an app's would be.
-	const keys, firstID = 1000, 1_000_000_000_000
+	const keys, firstID, turns = 1000, 1_000_000_000_000, 4
 	get := []string{"-r", strconv.Itoa(keys), "GET", "stock:1__rand_int__"}
 	r := startScenario(t, products(firstID, keys), rig.StockMapping)
 	twemproxyAddr := r.startTwemproxy()
@@ -38,13 +39,15 @@ func TestHits(t *testing.T) {
 		pipeline, requests   int
 		ofRedis, ofTwemproxy float64
 	}{
-		{name: "GET hits", pipeline: 1, requests: scaled(100_000), ofRedis: 0.6, ofTwemproxy: 1},
-		{name: "GET hits, pipeline 16", pipeline: 16, requests: scaled(640_000), ofRedis: 0.8, ofTwemproxy: 2},
+		{name: "GET hits", pipeline: 1, requests: scaled(100_000 / turns), ofRedis: 0.6, ofTwemproxy: 1},
+		{name: "GET hits, pipeline 16", pipeline: 16, requests: scaled(1_280_000 / turns), ofRedis: 0.8, ofTwemproxy: 2},
 	} {
+		busy := map[string][]float64{}
 		through := func(name, addr string) *side {
 			return &side{name: name, measure: func() float64 {
 				require.NoError(t, r.Redis.Client().ConfigResetStat(t.Context()).Err())
-				rate := redisBenchmark(t, addr, work.requests, work.pipeline, get...)
+				rate, share := redisBenchmarkLoad(t, addr, work.requests, work.pipeline, get...)
+				busy[name] = append(busy[name], share)
 				stats, err := r.Redis.Client().Info(t.Context(), "stats").Result()
 				require.NoError(t, err)
 				require.Zero(t, figure(t, keyspaceMisses, stats), "misses through %s", name)
@@ -53,8 +56,10 @@ func TestHits(t *testing.T) {
 			}}
 		}
 		lockstep, redis, twemproxy := through("Lockstep", r.proxy.Addr), through("Redis", r.Redis.Addr), through("twemproxy", twemproxyAddr)
-		interleave(lockstep, redis, twemproxy)
+		interleaveTurns(turns, lockstep, redis, twemproxy)
 		reportRatio(work.name, lockstep, redis, work.ofRedis)
 		reportRatio(work.name, lockstep, twemproxy, work.ofTwemproxy)
+		reportRatio("  Redis itself", redis, twemproxy, noTarget)
+		reportDetail("redis-benchmark's share of a core", fmt.Sprintf("%.0f%%", 100*median(busy["Lockstep"])))
 	}
 }

@@ -79,6 +79,7 @@ func TestMixed(t *testing.T) {
 }
 
 func (r *scenario) mixed(rows int) {
+	const turns = 4
 	t := r.T
 	pick, randoms := load.Zipf(rows, 0.99), make([]*rand.Rand, clients)
 	for i := range randoms {
@@ -94,7 +95,7 @@ func (r *scenario) mixed(rows int) {
 			return a.read(t.Context(), id)
 		})
 		return &side{name: name, measure: func() float64 {
-			return drive(t, make([]*conn, clients), lasting(roundTime(), func(client int, _ *conn) error {
+			return drive(t, make([]*conn, clients), lasting(roundTime()/turns, func(client int, _ *conn) error {
 				random := randoms[client]
 				if random.IntN(100) == 0 {
 					return a.write(t.Context(), pick(random), random.IntN(1000))
@@ -105,12 +106,8 @@ func (r *scenario) mixed(rows int) {
 	}
 	lockstep, aside := mix("Lockstep", r.throughProxy()), mix("cache-aside", r.cacheAside())
 	hop := mix("twemproxy", r.cacheAsideVia(r.twemproxyClient(), "hop:")) // what any proxy's hop costs
-	reader := r.throughProxy()
-	reader.write = func(ctx context.Context, id, _ int) error { return reader.read(ctx, id) }
-	hits := mix("", reader) // what Lockstep would reach if its writes cost nothing
-	interleave(lockstep, aside, hop, hits)
+	interleaveTurns(turns, lockstep, aside, hop)
 	reportRatio(r.named("99 reads to 1 write, Zipf keys"), lockstep, aside, 0.8)
-	reportRatio("That plain app through twemproxy", hop, aside, noTarget)
-	reportRatio("Lockstep with reads for the writes", hits, aside, noTarget)
 	r.reportBatches("update")
+	reportRatio("That plain app through twemproxy", hop, aside, noTarget)
 }

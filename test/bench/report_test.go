@@ -19,11 +19,20 @@ type side struct {
 
 // interleave runs every side in each round. They take turns to go first, so
 // that none always pays for another's dirty pages.
-func interleave(sides ...*side) {
+func interleave(sides ...*side) { interleaveTurns(1, sides...) }
+
+// interleaveTurns makes each round of several short turns, as the machine's speed changes within seconds.
+func interleaveTurns(turns int, sides ...*side) {
 	for round := range *rounds {
-		for i := range sides {
-			s := sides[(round+i)%len(sides)]
-			s.rates = append(s.rates, s.measure())
+		sums := map[*side]float64{}
+		for turn := range turns {
+			for i := range sides {
+				s := sides[(round*turns+turn+i)%len(sides)]
+				sums[s] += s.measure()
+			}
+		}
+		for s, sum := range sums {
+			s.rates = append(s.rates, sum/float64(turns))
 		}
 	}
 }

@@ -59,10 +59,19 @@ func figure(t *testing.T, pattern *regexp.Regexp, text string) float64 {
 // redisBenchmark returns the requests a second. An error reply fails the run.
 func redisBenchmark(t *testing.T, addr string, requests, pipeline int, args ...string) float64 {
 	t.Helper()
+	rate, _ := redisBenchmarkLoad(t, addr, requests, pipeline, args...)
+	return rate
+}
+
+// redisBenchmarkLoad also returns the share of the time for which the tool's one thread was running.
+func redisBenchmarkLoad(t *testing.T, addr string, requests, pipeline int, args ...string) (rate, busy float64) {
+	t.Helper()
 	host, port, err := net.SplitHostPort(addr)
 	require.NoError(t, err)
 	flags := []string{"-h", host, "-p", port, "--csv", "-c", strconv.Itoa(clients), "-n", strconv.Itoa(requests), "-P", strconv.Itoa(pipeline)}
-	return figure(t, redisBenchmarkRate, output(t, tool(t, "redis-benchmark", append(flags, args...)...)))
+	cmd := tool(t, "redis-benchmark", append(flags, args...)...)
+	rate = figure(t, redisBenchmarkRate, output(t, cmd))
+	return rate, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds() * rate / float64(requests)
 }
 
 // pgbench runs a script of one prepared statement for a round. An error fails the run.
