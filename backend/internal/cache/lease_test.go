@@ -72,3 +72,11 @@ func TestAUserWithOnlyTheNeededRightsLeasesAndFillsKeysTogether(t *testing.T) {
 		require.Equal(t, m.refresh(seed, 1), m.refresh(seed, 6), "seed %d", seed)
 	}
 }
+
+func TestInvalidateNamesTheEntriesThatWereInUse(t *testing.T) {
+	m := startMarked(t)
+	m.do("MSET", "cached", "v", guardOf("leased"), "lease:x")
+	found, err := m.Invalidate(t.Context(), m.epoch, []Entry{{Key: "cached"}, {Key: "unread"}, {Key: "leased"}})
+	require.NoError(t, err)
+	require.Equal(t, Invalidation{InUse: []Entry{{Key: "cached"}, {Key: "leased"}}}, found)
+}
