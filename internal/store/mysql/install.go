@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -24,8 +23,8 @@ var forServer = strings.NewReplacer(beforeTrigger, "", afterTrigger, "END;\n")
 func (d *database) Execute(ctx context.Context, statements string) error {
 	return d.Once(ctx, func(s *session) error {
 		err := s.exec("START TRANSACTION;" + strings.TrimRight(forServer.Replace(statements), "; \n") + "\n;COMMIT")
-		if err == nil || store.Answered(err) { // The connection goes back to the pool.
-			err = cmp.Or(err, s.exec("USE "+quoteName(d.schema)))
+		if store.Answered(err) { // The script may have stopped in another database, and the connection goes back to the pool.
+			_ = s.exec("USE " + quoteName(d.schema)) // If that fails, so does the rollback, which discards the connection.
 		}
 		return err
 	})
@@ -67,13 +66,11 @@ func (c changeTable) InstallSQL(ctx context.Context, watches []store.Watch) (str
 			}
 		}
 		if slices.ContainsFunc(wanted, found.lacks) {
+			fmt.Fprintf(&script, "USE %s;\n", quoteName(c.db.schema)) // A migration tool may go on in this session.
 			fmt.Fprintf(&script, "-- Keys cached before the triggers existed may be stale.\n%s\nINSERT IGNORE INTO %s VALUES ('%s');\n", r.record(table{}, "NULL"), c.registry(), r.name)
 		}
 	}
 	grants, err := c.grantsSQL(ctx, needs)
-	if strings.Contains(script.String(), beforeTrigger) { // A migration tool may go on in this session.
-		script.WriteString("USE " + quoteName(c.db.schema) + ";\n")
-	}
 	return script.String() + grants, err
 }
 

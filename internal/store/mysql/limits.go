@@ -5,13 +5,14 @@ import (
 	"strings"
 	"time"
 
+	"lockstep/internal/store"
 	"lockstep/internal/store/internal/sqltext"
 )
 
+// If a statement's time runs out while MariaDB is opening a table, it caches the table with its triggers half parsed, and everyone's
+// writes to it fail until FLUSH TABLES. So a statement on an app's table has no time limit there, or finds the table open.
+
 // limit ends a statement after a time. MySQL can do that only for a SELECT, and waits a second for a table that DDL holds.
-//
-// If the time runs out while MariaDB is opening a table, it caches the table with its triggers half parsed, and everyone's
-// writes to it fail until FLUSH TABLES. So statements on mapped tables go through limitOn, limitSelect or limitWrite.
 func (s server) limit(statement string, after time.Duration) string {
 	milliseconds := max(after.Milliseconds(), 1)
 	if s.maria {
@@ -23,30 +24,31 @@ func (s server) limit(statement string, after time.Duration) string {
 	return statement + ";"
 }
 
-// limitOn is limit for a quick statement on a table, which only a lock can hold up.
-func (s server) limitOn(statement string, after time.Duration) string {
-	if s.maria {
-		return "SET STATEMENT lock_wait_timeout = 0 FOR " + statement + ";"
-	}
-	return s.limit(statement, after)
-}
-
-// limitSelect reads a set. One that may be slow or wait for a row keeps its time limit, once its tables are open.
-func (s server) limitSelect(set *rowSet, tag int, lock string, after time.Duration) string {
-	statement, view := set.selectSQL(tag, lock), set.view
+// noWait has MariaDB refuse a statement whose table DDL holds. With rows, it also waits for no row that a trigger,
+// a foreign key or a unique index needs. MySQL waits a second for either.
+func (s server) noWait(statement string, rows bool) string {
 	switch {
 	case !s.maria:
-		return s.limit(statement, after)
-	case view.Relation.IsTable && view.Where == "" && lock != waitForRow:
-		return s.limitOn(statement, after)
-	}
-	return s.limitOn("DO EXISTS (SELECT 1 FROM "+view.Relation.Name+" t WHERE FALSE"+sqltext.And(view.Where)+")", after) + s.limit(statement, after)
-}
-
-// limitWrite keeps a batch from waiting for the rows that a trigger, a foreign key or a unique index needs. MySQL waits a second.
-func (s server) limitWrite(statement string, mayBlock bool) string {
-	if s.maria && !mayBlock {
+		return statement + ";"
+	case rows:
 		return "SET STATEMENT lock_wait_timeout = 0, innodb_lock_wait_timeout = 0 FOR " + statement + ";"
 	}
-	return s.limitOn(statement, 0)
+	return "SET STATEMENT lock_wait_timeout = 0 FOR " + statement + ";"
+}
+
+// openFirst goes before a limit on a statement that reads this relation under this condition.
+func (s server) openFirst(relation *store.Relation, where string) string {
+	if !s.maria {
+		return ""
+	}
+	return s.noWait("DO EXISTS (SELECT 1 FROM "+relation.Name+" t WHERE FALSE"+sqltext.And(where)+")", false)
+}
+
+// limitSelect reads a set. On MariaDB, it has a time limit only if it may be slow or wait for a row.
+func (s server) limitSelect(set *rowSet, tag int, lock string, after time.Duration) string {
+	statement, view := set.selectSQL(tag, lock), set.view
+	if s.maria && view.Relation.IsTable && view.Where == "" && lock != waitForRow {
+		return s.noWait(statement, false)
+	}
+	return s.openFirst(view.Relation, view.Where) + s.limit(statement, after)
 }

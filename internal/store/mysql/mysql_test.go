@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"context"
 	"database/sql"
 	"regexp"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"lockstep/internal/store"
 	"lockstep/internal/store/mysql"
 	"lockstep/internal/store/storetest"
 	"lockstep/test/testenv"
@@ -54,5 +56,35 @@ func newGate(t *testing.T, app *sql.DB) storetest.Gate {
 			require.NoError(t, err)
 			require.NoError(t, holder.Close())
 		}),
+	}
+}
+
+// MariaDB keeps a trigger half parsed if a statement's time runs out while it opens the table.
+func TestAScanThatRunsOutOfTimeLeavesItsTableWritable(t *testing.T) {
+	database := testenv.NewMySQLDatabase(t, `CREATE TABLE a (id int PRIMARY KEY, v int); INSERT INTO a VALUES (1, 1);
+		CREATE TRIGGER long_to_parse AFTER UPDATE ON a FOR EACH ROW IF FALSE THEN `+strings.Repeat("DO "+strings.Repeat("1,", 500)+"1;", 1000)+" END IF")
+	db, err := mysql.Driver{}.Open(database.URL(), 8, func(string) {})
+	require.NoError(t, err)
+	defer db.Close()
+	bounded, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	a, err := db.Inspect(bounded, "a")
+	require.NoError(t, err)
+	id := a.Columns[:1]
+	for _, scan := range []func(context.Context) ([][]string, error){
+		func(ctx context.Context) ([][]string, error) { return db.List(ctx, a, id, nil, 10, "") },
+		func(ctx context.Context) ([][]string, error) {
+			return db.Related(ctx, a, id, [][]string{{"1"}}, id, nil, 10)
+		},
+	} {
+		ids, err := scan(bounded)
+		require.NoError(t, err)
+		require.Equal(t, [][]string{{"1"}}, ids)
+		database.DB.MustExec("FLUSH TABLES a")
+		short, cancel := context.WithTimeout(t.Context(), store.LockWait)
+		_, _ = scan(short)
+		cancel()
+		_, err = database.DB.Exec("UPDATE a SET v = v + 1")
+		require.NoError(t, err)
 	}
 }

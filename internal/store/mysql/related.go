@@ -40,7 +40,7 @@ func (d *database) List(ctx context.Context, relation *store.Relation, order []s
 	if after != nil {
 		tests = append(tests, beyond(each(order, ordered), literals(order, after)))
 	}
-	return d.ask(ctx, fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s LIMIT %d", sqltext.Commas(each(order, idSQL)),
+	return d.askOf(ctx, relation, where, fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s LIMIT %d", sqltext.Commas(each(order, idSQL)),
 		relation.Name, strings.Join(tests, " AND ")+sqltext.And(where), sqltext.Commas(each(order, ordered)), limit))
 }
 
@@ -54,6 +54,6 @@ func (d *database) Related(ctx context.Context, relation *store.Relation, match 
 	if after != nil {
 		tests = append(tests, beyond(order, slices.Concat(literals(out, after), each(after, quoteBytes))))
 	}
-	return d.ask(ctx, fmt.Sprintf("SELECT %s FROM %s t WHERE %s GROUP BY %[4]s ORDER BY %[4]s LIMIT %d",
+	return d.askOf(ctx, relation, "", fmt.Sprintf("SELECT %s FROM %s t WHERE %s GROUP BY %[4]s ORDER BY %[4]s LIMIT %d",
 		sqltext.Commas(each(out, idSQL)), relation.Name, strings.Join(tests, " AND "), sqltext.Commas(order), limit))
 }

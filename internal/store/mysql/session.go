@@ -69,8 +69,17 @@ func (p *sessions) ask(ctx context.Context, statement string) ([][]string, error
 	return sqlrows.Texts(p.collect(ctx, statement))
 }
 
+// askOf is ask for a statement that reads an app's relation, under a condition or "".
+func (p *sessions) askOf(ctx context.Context, relation *store.Relation, where, statement string) (rows [][]string, err error) {
+	err = p.Once(ctx, func(s *session) (err error) {
+		rows, err = sqlrows.Texts(s.collect(s.server.openFirst(relation, where) + s.server.limit(statement, s.timeLeft())))
+		return err
+	})
+	return rows, err
+}
+
 // stillBusy returns the threads that have not finished their work. It stops those of transactions, as a
-// slow trigger would keep its whole batch's locks. limit says why a thread that is opening a table is left alone.
+// slow trigger would keep its whole batch's locks. limits.go says why a thread that is opening a table is left alone.
 func (p *sessions) stillBusy(ctx context.Context, threads []thread) (busy []thread, err error) {
 	s, err := p.connect(ctx)
 	if err != nil {

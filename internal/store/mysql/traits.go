@@ -34,7 +34,7 @@ func (d *database) Traits(ctx context.Context, relation *store.Relation) (traits
 		if err != nil {
 			return err
 		}
-		rows, err := sqlrows.Texts(s.collect(s.server.limitOn("SHOW CREATE TABLE "+t.String(), s.timeLeft()) + sideEffectsSQL(t)))
+		rows, err := sqlrows.Texts(s.collect(s.server.noWait("SHOW CREATE TABLE "+t.String(), false) + sideEffectsSQL(t)))
 		if refused(err) { // The role has rights on some columns only.
 			traits = store.Traits{Exclusive: slices.Concat(relation.Unique...), Cascading: keys.Passed(t)}
 			return nil

@@ -64,7 +64,7 @@ func (tx *transaction) Write(changes []store.Change) error {
 			delete(tx.locked, c.Row)
 		}
 		read(unlocked, " FOR UPDATE NOWAIT")
-		q.WriteString(w.fencing() + tx.server.limitWrite(statement, tx.mayBlock))
+		q.WriteString(w.fencing() + tx.server.noWait(statement, !tx.mayBlock))
 		if counted {
 			fmt.Fprintf(&q, "SELECT '%s', SIGN(ROW_COUNT() - %d);", countTag, len(w))
 		}
