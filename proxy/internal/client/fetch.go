@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"time"
 
 	"lockstep/backend"
 	"lockstep/proxy/internal/upstream"
@@ -15,6 +16,7 @@ type Gets struct {
 	Count  int    // of those strings
 	Trust  *backend.Trust
 	Strict bool
+	Began  time.Duration // by the Stats' clock
 }
 
 // fetched is what came of a Fetch. If its GETs then take the general path, it stands in for their first trip to Redis.
@@ -24,12 +26,15 @@ type fetched struct {
 	passErr, err error
 }
 
-// MayFetch reports whether so many GETs of mapped keys may go to Redis as they are: nothing in the
+// MayFetch reports whether GETs of mapped keys may go to Redis as they are: nothing in the
 // client's state bears on them, and its user needs no check.
-func (c *Client) MayFetch(gets int) bool {
-	return c.Login.User != nil && c.Multi == nil && c.Redis.Private == nil && !c.Out.Off && !c.Out.Skip && gets <= c.Pipeline.window &&
+func (c *Client) MayFetch() bool {
+	return c.Login.User != nil && c.Multi == nil && c.Redis.Private == nil && !c.Out.Off && !c.Out.Skip &&
 		c.Dialer.MixesKeys() && c.Login.User.Unrestricted() && c.Login.confirmed == c.Users.Version()
 }
+
+// Window is the most commands that may be under way together.
+func (p *Pipeline) Window() int { return p.window }
 
 // Fetch reads the keys in a shared MGET. It returns Redis's replies if they are small and can be trusted, and otherwise nil.
 // The segment must be empty, and DropFetched must follow once the GETs are answered.

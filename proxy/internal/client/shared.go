@@ -10,7 +10,10 @@ import (
 
 // settleShared sends the segment over the link, and the reads that miss to the queue.
 func (p *Pipeline) settleShared(entries []Entry) {
-	began := p.env.Stats.Clock()
+	began := p.fetched.Began
+	if began == 0 {
+		began = p.env.Stats.Clock()
+	}
 	p.pass(entries)
 	batch, err := p.send(entries)
 	p.DropFetched()

@@ -26,10 +26,10 @@ func New(c *client.Client) *Shortcut { return &Shortcut{c: c} }
 // and the client's Pipeline keeps what Redis has said, so that a miss costs no second trip.
 func (s *Shortcut) Answer(input []byte) bool {
 	c := s.c
-	if !s.parse(input) || !c.MayFetch(len(s.keys)) {
+	if !c.MayFetch() || !s.parse(input) || len(s.keys) > c.Pipeline.Window() {
 		return false
 	}
-	began := c.Stats.Clock()
+	s.gets.Began = c.Stats.Clock()
 	if !s.collect(c.Pipeline.Fetch(s.gets)) {
 		return false
 	}
@@ -37,7 +37,7 @@ func (s *Shortcut) Answer(input []byte) bool {
 	c.Stats.Commands.Add(int64(len(s.keys)))
 	c.Stats.Hits.Add(int64(len(s.keys)))
 	c.Stats.Hot.Note(c.DB(), s.keys...)
-	c.Stats.Served(stats.Hit, began)
+	c.Stats.Served(stats.Hit, s.gets.Began)
 	c.Out.Flush()
 	return true
 }

@@ -43,7 +43,7 @@ func New(shared *Shared, conn *wire.Conn) *Session {
 	state := txn.New(c, &shared.Transactions)
 	state.Memory = conn.OpenAccount()
 	s := &Session{shared: shared, conn: conn, c: c, txn: state, hits: hits.New(c)}
-	conn.SetShortcut(func(input []byte) bool { return !state.Watching() && s.hits.Answer(input) })
+	conn.SetShortcut(s.shortcut)
 	return s
 }
 
@@ -57,12 +57,7 @@ func (s *Session) End() {
 
 // Serve takes all the commands that have come, so that a pipeline is batched.
 func (s *Session) Serve(first redcon.Command) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.c.Log.Error("a command panicked", "cause", cause, "stack", string(debug.Stack()))
-			_ = s.conn.Close()
-		}
-	}()
+	defer s.closeOnPanic()
 	pipeline := s.conn.Pipeline()
 	s.c.Stats.Commands.Add(int64(1 + len(pipeline)))
 	s.take(s.conn.Command(first))
@@ -75,6 +70,18 @@ func (s *Session) Serve(first redcon.Command) {
 		s.c.Pipeline.DropFetched()
 		s.c.Copies.Waited = s.c.Copies.Waited && s.conn.More() // Commands sent during a wait must not wait again.
 		s.c.Out.Flush()
+	}
+}
+
+func (s *Session) shortcut(input []byte) bool {
+	defer s.closeOnPanic()
+	return !s.txn.Watching() && s.hits.Answer(input)
+}
+
+func (s *Session) closeOnPanic() {
+	if cause := recover(); cause != nil {
+		s.c.Log.Error("a command panicked", "cause", cause, "stack", string(debug.Stack()))
+		_ = s.conn.Close()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +13,7 @@ import (
 
 	"lockstep/proxy/internal/client/clienttest"
 	"lockstep/proxy/internal/scripting"
+	"lockstep/proxy/internal/stats"
 	"lockstep/proxy/internal/txn"
 	"lockstep/proxy/internal/wire"
 	"lockstep/test/testenv"
@@ -144,4 +146,17 @@ func TestWhatTheShortcutFetchedAnswersNoLaterCommand(t *testing.T) {
 		conn.Write("GET stock:1\r\n") // An inline command takes the general path.
 		require.Equal(t, "later", clienttest.Show(conn.Read()))
 	}
+}
+
+func TestAMissIsTimedFromTheShortcutsTripToRedis(t *testing.T) {
+	p := clienttest.Start(t)
+	took := make(chan time.Duration, 2)
+	p.Stats = stats.New(p.Log, func(_ stats.Work, d time.Duration) { took <- d })
+	conn := testenv.Dial(t, serve(t, p))
+	require.Equal(t, "10", pipeline(conn, "GET stock:1"))
+	<-took
+	began := time.Now()
+	p.Direct("CLIENT PAUSE 1000")
+	require.Equal(t, "20", pipeline(conn, "GET stock:2"))
+	assert.Greater(t, <-took, time.Since(began)/10)
 }

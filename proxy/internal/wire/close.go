@@ -27,7 +27,10 @@ func (c *Conn) Closed() bool { return c.closed.Load() }
 // abort closes without delivering anything more.
 func (c *Conn) abort() {
 	_ = c.Close()
-	_ = c.socket.Close()
+	c.aborting.Do(func() {
+		close(c.aborted)
+		go c.socket.Close() // It waits for a shortcut that is running.
+	})
 }
 
 func (c *Conn) stopReading() {
@@ -44,7 +47,6 @@ func (c *Conn) stopReading() {
 // input unread resets the connection, which destroys replies in transit.
 func (c *Conn) finish() {
 	defer c.listener.forget(c)
-	defer c.socket.Close()
 	closing := c.listener.timing.closing
 	limit := time.AfterFunc(closing, c.abort)
 	defer limit.Stop()
@@ -68,7 +70,11 @@ func (c *Conn) finish() {
 		_ = socket.CloseWrite()
 	}
 	delivered.Store(true)
-	<-quiet
+	select {
+	case <-quiet:
+		_ = c.socket.Close()
+	case <-c.aborted:
+	}
 }
 
 // discardInput reads until the client hangs up, or falls silent after delivery.

@@ -40,10 +40,12 @@ type Conn struct {
 	evicted  atomic.Bool   // the budget wants its memory back
 	stopping atomic.Bool   // closed or draining
 	stopped  chan struct{} // closed when stopping is set
+	aborting sync.Once
+	aborted  chan struct{}
 }
 
 func newConn(l *Listener, socket net.Conn) *Conn {
-	c := &Conn{listener: l, socket: socket, stopped: make(chan struct{})}
+	c := &Conn{listener: l, socket: socket, stopped: make(chan struct{}), aborted: make(chan struct{})}
 	c.in.scanner.limits = &l.limits
 	c.out = newOutbox(socket, l.limits.UnreadReplies, l.timing.stall, c.abort)
 	c.in.memory = c.OpenAccount()

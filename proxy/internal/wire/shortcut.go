@@ -20,7 +20,7 @@ type shortcut struct {
 
 // SetShortcut offers input to answer, before Read returns it, whenever all earlier commands have been handled.
 // The input is unchecked, and may end anywhere. answer reports that it has replied to all of it, or else must reply to none.
-// It runs on the handler's goroutine, and must not Watch. There is no shortcut with TLS, or under limits that such input could pass.
+// It runs on the handler's goroutine, and must not Watch. There is no shortcut with TLS, or under limits that such input could exceed.
 func (c *Conn) SetShortcut(answer func(input []byte) bool) {
 	if limits := &c.listener.limits; c.tls != nil || min(limits.ValueSize, limits.RequestSize) < releaseSize || limits.Arguments < 2 {
 		return

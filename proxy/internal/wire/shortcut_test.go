@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"context"
 	"io"
 	"net"
 	"strings"
@@ -86,4 +87,19 @@ func TestThereIsNoShortcutPastTLSOrALowLimit(t *testing.T) {
 		send(t, client, encode("PING"))
 		expect(t, client, "+PONG\r\n")
 	}
+}
+
+func TestAShortcutThatIsStuckDoesNotHoldUpTheEndOfADrain(t *testing.T) {
+	s := start(t, options{})
+	stuck := make(chan struct{})
+	client := withShortcut(s, func() {
+		close(stuck)
+		<-t.Context().Done()
+	})
+	send(t, client, encode("PING"))
+	receive(t, stuck)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	receive(t, s.drain(ctx))
+	receive(t, s.served)
 }
