@@ -3,6 +3,7 @@ package queue
 import (
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"time"
 
 	"lockstep/backend"
@@ -13,6 +14,9 @@ const (
 	pacePeriod = 16 * time.Millisecond
 	// busyBacklog is how many goroutines wait for each thread, on average, when it is.
 	busyBacklog = 1
+
+	mostRefills       = 2 * crowd // writes of a batch
+	rememberedRefills = 256
 )
 
 // pacing is a group commit for a busy proxy. A batch costs as much CPU time as fifty hits, however few
@@ -21,6 +25,8 @@ type pacing struct {
 	backlog float64 // a moving average
 	due     time.Time
 	timer   *time.Timer // wakes the worker then
+
+	refilled map[backend.Key]bool // lately, at their last write
 }
 
 // pace follows a batch of updates, and reports whether the proxy is busy. A lone writer is never held, as nobody would join it.
@@ -36,14 +42,23 @@ func (s *shard) pace(began time.Time, clients int) (busy bool) {
 }
 
 // refill refreshes the keys that a small batch has evicted, since their readers would each miss in a batch of their own.
-// It needs the lock.
+// A key whose last copy was a refill is passed over, or one that nobody reads would be refilled for ever. It needs the lock.
 func (s *shard) refill(evicted []backend.Key) {
-	if len(evicted) > 2*crowd {
+	p := &s.pacing
+	if len(evicted) > mostRefills || s.depth()+len(evicted) > s.queue.options.Depth/2 {
 		return
 	}
+	if p.refilled == nil || len(p.refilled) >= rememberedRefills {
+		p.refilled = map[backend.Key]bool{}
+	}
 	deadline := time.Now().Add(s.queue.options.ReadWait)
-	for _, key := range evicted {
-		s.refreshes.join([]backend.Key{key}, deadline, s.queue.turns.Load(), s.hasRoom())
+	for i, key := range evicted {
+		if slices.Contains(evicted[:i], key) {
+			continue
+		}
+		if p.refilled[key] = !p.refilled[key]; p.refilled[key] {
+			s.refreshes.join([]backend.Key{key}, deadline, s.queue.turns.Load(), true)
+		}
 	}
 }
 

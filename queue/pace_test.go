@@ -72,3 +72,18 @@ func TestOnlyABusyProxyRefillsAndOnlyWhatWasCached(t *testing.T) {
 		})
 	}
 }
+
+func TestARefillDoesNotEarnTheNext(t *testing.T) {
+	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
+		w.SetBacklog(20)
+		for _, refills := range []bool{true, false, true} { // The third write finds a reader's fill.
+			w.set(1, 1)
+			batch := w.expect("update 1 1")
+			batch.writes[0].WasCached, batch.writes[1].WasCached = true, true
+			if batch.settle(); refills {
+				w.expect("refresh 1").answer("v")
+			}
+			w.idle()
+		}
+	})
+}

@@ -14,14 +14,16 @@ import (
 const (
 	period = 200 * time.Millisecond
 	// In a period:
-	busyRequests = 1000 // with fewer, the choice does not matter
+	busyCommands = 1000
 	mixedJobs    = 10
+	// quietPeriods with fewer commands end the second thread. A short pause in the load does not.
+	quietPeriods = 25
 )
 
-// Load counts a proxy's requests on mapped keys.
+// Load counts a proxy's commands.
 type Load struct {
-	Hits int64
-	Jobs int64 // misses and writes
+	Commands int64
+	Jobs     int64 // the misses and mapped writes among them
 }
 
 // chosen means that the choice is ours. GOMAXPROCS overrides it.
@@ -44,20 +46,23 @@ func Follow(ctx context.Context, totals func() Load) {
 func follow(ctx context.Context, totals func() Load, use func(threads int)) {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	for last := totals(); ; {
+	for last, quiet := totals(), 0; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
 		now := totals()
-		switch hits, jobs := now.Hits-last.Hits, now.Jobs-last.Jobs; {
-		case hits+jobs < busyRequests:
-		case jobs >= mixedJobs && hits > jobs:
+		commands, jobs := now.Commands-last.Commands, now.Jobs-last.Jobs
+		last, quiet = now, quiet+1
+		if commands >= busyCommands {
+			quiet = 0
+		}
+		switch {
+		case quiet == 0 && jobs >= mixedJobs && 2*jobs < commands:
 			use(2)
-		default:
+		case quiet == 0, quiet == quietPeriods:
 			use(1)
 		}
-		last = now
 	}
 }

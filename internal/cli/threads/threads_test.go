@@ -13,7 +13,7 @@ func TestASecondThreadRunsOnlyForManyHitsBesideJobs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var hits, jobs, threads atomic.Int64
 		threads.Store(1)
-		go follow(t.Context(), func() Load { return Load{hits.Load(), jobs.Load()} }, func(n int) { threads.Store(int64(n)) })
+		go follow(t.Context(), func() Load { return Load{hits.Load() + jobs.Load(), jobs.Load()} }, func(n int) { threads.Store(int64(n)) })
 		for _, step := range []struct {
 			name             string
 			hits, jobs, want int64
@@ -25,6 +25,7 @@ func TestASecondThreadRunsOnlyForManyHitsBesideJobs(t *testing.T) {
 			{"mostly writes", 100, 3000, 1},
 			{"hits and writes again", 10_000, 100, 2},
 			{"hits and a rare miss", 10_000, 1, 1},
+			{"hits and writes once more", 10_000, 100, 2},
 		} {
 			synctest.Wait()
 			hits.Add(step.hits)
@@ -33,5 +34,8 @@ func TestASecondThreadRunsOnlyForManyHitsBesideJobs(t *testing.T) {
 			synctest.Wait()
 			require.Equal(t, step.want, threads.Load(), step.name)
 		}
+		time.Sleep(quietPeriods * period)
+		synctest.Wait()
+		require.EqualValues(t, 1, threads.Load(), "a long pause")
 	})
 }
