@@ -91,13 +91,15 @@ func TestThereIsNoShortcutPastTLSOrALowLimit(t *testing.T) {
 
 func TestAShortcutThatIsStuckDoesNotHoldUpTheEndOfADrain(t *testing.T) {
 	s := start(t, options{})
-	stuck := make(chan struct{})
-	client := withShortcut(s, func() {
-		close(stuck)
-		<-t.Context().Done()
-	})
-	send(t, client, encode("PING"))
-	receive(t, stuck)
+	for range 2 {
+		stuck := make(chan struct{})
+		client := withShortcut(s, func() {
+			close(stuck)
+			<-t.Context().Done()
+		})
+		send(t, client, encode("PING"))
+		receive(t, stuck)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	receive(t, s.drain(ctx))
