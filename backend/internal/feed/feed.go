@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
@@ -115,6 +116,7 @@ func (f *Feed) Run(ctx context.Context) {
 	ticker := time.NewTicker(f.options.Poll)
 	defer ticker.Stop()
 	for {
+		runtime.Gosched() // The readers that are ready get to share this pass.
 		f.mu.Lock()
 		asked := f.next
 		f.next = nil
