@@ -55,6 +55,9 @@ func (p *Pipeline) Fetch(gets Gets) (replies []byte) {
 	return f.replies
 }
 
+// HasFetched reports a Fetch that has not been dropped.
+func (p *Pipeline) HasFetched() bool { return p.fetched.Count > 0 }
+
 // DropFetched keeps the last Fetch from answering any later command.
 func (p *Pipeline) DropFetched() { p.fetched = fetched{} }
 

@@ -11,6 +11,9 @@ import (
 	"lockstep/proxy/internal/stats"
 )
 
+// ErrRemapped refuses a read that began under another mapping.
+var ErrRemapped = backend.Unavailable.Because("the key's mapping was changed during the read")
+
 // readMisses gives a reply to each mapped read of a segment that Redis has not answered. A miss is read
 // after the commands behind it, so it also returns how many of the replies are in order.
 func (p *Pipeline) readMisses(entries []Entry) (work stats.Work, settled int) {
@@ -123,7 +126,7 @@ func (p *Pipeline) prepareMiss(e *Entry) bool {
 	case e.Call.Invalid != nil:
 		err = e.Call.Invalid
 	case e.Call.Theirs != nil || e.Aside != (e.Call.Plan.Aside != nil):
-		err = backend.Unavailable.Because("the key's mapping was changed during the read")
+		err = ErrRemapped
 	case e.blind != nil && !e.Aside:
 		err = e.blind
 	default:

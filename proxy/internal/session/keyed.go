@@ -42,6 +42,10 @@ func (s *Session) keyed(spec *command.Spec, cmd redcon.Command) {
 		strict = strict || m.Strict
 		relays = relays && canonical && covered && home == node && (m == first || m.Aside == first.Aside && !m.Stamped() && !first.Stamped())
 	}
+	if ours == 0 && s.fetched {
+		s.c.Refuse(client.ErrRemapped)
+		return
+	}
 	if ours < len(s.keys) {
 		readOnly := s.c.Commands.ReadOnly(cmd.Args)
 		if reserved && !readOnly {

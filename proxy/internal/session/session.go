@@ -33,6 +33,8 @@ type Session struct {
 	txn    *txn.State
 	hits   *hits.Shortcut
 	keys   []int // scratch
+
+	fetched bool // the commands in hand were all GETs of mapped keys when the shortcut asked Redis for them
 }
 
 // New returns the Session of a client that has just connected.
@@ -59,6 +61,7 @@ func (s *Session) End() {
 func (s *Session) Serve(first redcon.Command) {
 	defer s.closeOnPanic()
 	pipeline := s.conn.Pipeline()
+	s.fetched = s.c.Pipeline.HasFetched()
 	s.c.Stats.Commands.Add(int64(1 + len(pipeline)))
 	s.take(s.conn.Command(first))
 	for _, cmd := range pipeline {
