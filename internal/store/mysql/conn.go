@@ -16,6 +16,7 @@ import (
 
 	"lockstep/internal/rawsocket"
 	"lockstep/internal/store"
+	"lockstep/internal/store/mysql/prepared"
 )
 
 // idleSeconds is how long the server keeps a connection that holds no locks.
@@ -51,6 +52,9 @@ type connection struct {
 	server server
 	id     int // CONNECTION_ID()
 	latest *atomic.Pointer[string]
+
+	statements prepared.Cache
+	fencing    string // the statement that last set fencedVariable, if that is known
 }
 
 func (c connector) Driver() driver.Driver { return gomysql.MySQLDriver{} }

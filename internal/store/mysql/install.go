@@ -23,8 +23,8 @@ var forServer = strings.NewReplacer(beforeTrigger, "", afterTrigger, "END;\n")
 func (d *database) Execute(ctx context.Context, statements string) error {
 	return d.Once(ctx, func(s *session) error {
 		err := s.exec("START TRANSACTION;" + strings.TrimRight(forServer.Replace(statements), "; \n") + "\n;COMMIT")
-		if store.Answered(err) { // The script may have stopped in another database, and the connection goes back to the pool.
-			_ = s.exec("USE " + quoteName(d.schema)) // If that fails, so does the rollback, which discards the connection.
+		if store.Answered(err) { // The script may have stopped in another database, so the connection must not go back to the pool.
+			_ = s.connection.Close()
 		}
 		return err
 	})

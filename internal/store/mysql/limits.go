@@ -36,9 +36,9 @@ func (s server) noWait(statement string, rows bool) string {
 	return "SET STATEMENT lock_wait_timeout = 0 FOR " + statement + ";"
 }
 
-// openFirst goes before a limit on a statement that reads this relation under this condition.
+// openFirst goes before a limit on a statement that reads this relation, if any, under this condition.
 func (s server) openFirst(relation *store.Relation, where string) string {
-	if !s.maria {
+	if !s.maria || relation == nil {
 		return ""
 	}
 	return s.noWait("DO EXISTS (SELECT 1 FROM "+relation.Name+" t WHERE FALSE"+sqltext.And(where)+")", false)

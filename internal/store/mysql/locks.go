@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"lockstep/internal/store"
+	"lockstep/internal/store/mysql/prepared"
 )
 
 const (
@@ -21,26 +22,44 @@ func newLockNames(schema string) lockNames { return lockNames("lockstep:" + dige
 
 func (n lockNames) name(id int64) string { return string(n) + strconv.FormatInt(id, 36) }
 
+func seat(table string, i int) string { return table + ":" + strconv.Itoa(i%seats) }
+
 // take is an expression that is 1 once the connection holds the lock. It waits up to so many seconds for each name.
 func (n lockNames) take(lock store.Lock, connection int, wait string) string {
 	name := n.name(lock.ID)
 	get := func(name, wait string) string { return "GET_LOCK('" + name + "'," + wait + ")" }
-	seat := func(i int) string { return name + ":" + strconv.Itoa(i%seats) }
 	switch {
 	case lock.Shared:
 		var tries []string
 		for i := 1; i < seatsTried; i++ {
-			tries = append(tries, get(seat(connection+(i-1)*(seats/seatsTried+1)), "0"))
+			tries = append(tries, get(seat(name, connection+(i-1)*(seats/seatsTried+1)), "0"))
 		}
-		return "(" + strings.Join(tries, " OR ") + " OR " + get(seat(connection+seats-1), wait) + ")"
+		return "(" + strings.Join(tries, " OR ") + " OR " + get(seat(name, connection+seats-1), wait) + ")"
 	case lock.ID < 0:
 		all := []string{get(name, wait)}
 		for i := range seats {
-			all = append(all, get(seat(i), wait))
+			all = append(all, get(seat(name, i), wait))
 		}
 		return "(" + strings.Join(all, " AND ") + ")"
 	}
 	return get(name, wait)
+}
+
+// allOrNone makes the settings and turns autocommit off, if every lock is free. Otherwise it fails by an overflow,
+// and holds no lock, since the server then makes none of the settings. It does not take a table's exclusive lock.
+func (n lockNames) allOrNone(settings string, locks []store.Lock, connection int) (s prepared.Statement, ok bool) {
+	for _, lock := range prepared.Pad(locks) {
+		switch name := n.name(lock.ID); {
+		case lock.Shared:
+			s.Add(seat(name, connection))
+		case lock.ID < 0:
+			return s, false
+		default:
+			s.Add(name)
+		}
+	}
+	s.Text = "SET " + settings + ", autocommit = IF(" + strings.Repeat("GET_LOCK(?, 0) AND ", len(s.Args)) + "TRUE, 0, CAST(RELEASE_ALL_LOCKS() + 1 + ~0 AS SIGNED))"
+	return s, true
 }
 
 // lockTag marks a row whose second column has a 1 for each lock that was taken or is free.

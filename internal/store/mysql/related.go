@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"lockstep/internal/store"
+	"lockstep/internal/store/internal/sqlrows"
 	"lockstep/internal/store/internal/sqltext"
 )
 
@@ -40,8 +41,8 @@ func (d *database) List(ctx context.Context, relation *store.Relation, order []s
 	if after != nil {
 		tests = append(tests, beyond(each(order, ordered), literals(order, after)))
 	}
-	return d.askOf(ctx, relation, where, fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s LIMIT %d", sqltext.Commas(each(order, idSQL)),
-		relation.Name, strings.Join(tests, " AND ")+sqltext.And(where), sqltext.Commas(each(order, ordered)), limit))
+	return sqlrows.Texts(d.collectOf(ctx, relation, where, fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s LIMIT %d",
+		sqltext.Commas(each(order, idSQL)), relation.Name, strings.Join(tests, " AND ")+sqltext.And(where), sqltext.Commas(each(order, ordered)), limit)))
 }
 
 // Related orders by the values and then by their bytes, because values that a column calls equal may stand for different keys.
@@ -54,6 +55,6 @@ func (d *database) Related(ctx context.Context, relation *store.Relation, match 
 	if after != nil {
 		tests = append(tests, beyond(order, slices.Concat(literals(out, after), each(after, quoteBytes))))
 	}
-	return d.askOf(ctx, relation, "", fmt.Sprintf("SELECT %s FROM %s t WHERE %s GROUP BY %[4]s ORDER BY %[4]s LIMIT %d",
-		sqltext.Commas(each(out, idSQL)), relation.Name, strings.Join(tests, " AND "), sqltext.Commas(order), limit))
+	return sqlrows.Texts(d.collectOf(ctx, relation, "", fmt.Sprintf("SELECT %s FROM %s t WHERE %s GROUP BY %[4]s ORDER BY %[4]s LIMIT %d",
+		sqltext.Commas(each(out, idSQL)), relation.Name, strings.Join(tests, " AND "), sqltext.Commas(order), limit)))
 }

@@ -139,7 +139,7 @@ func (d *database) Identifies(ctx context.Context, view *store.View) (bool, erro
 		if err := lexer.Enclosable(view.Where); err != nil {
 			return false, store.Refusal(err.Error())
 		}
-		if _, err := d.askOf(ctx, view.Relation, view.Where, sqltext.TryCondition(view)); err != nil {
+		if _, err := d.collectOf(ctx, view.Relation, view.Where, sqltext.TryCondition(view)); err != nil {
 			return false, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"lockstep/internal/store/internal/checkout"
 	"lockstep/internal/store/internal/elastic"
 	"lockstep/internal/store/internal/sqlrows"
+	"lockstep/internal/store/mysql/prepared"
 )
 
 // sessions hands out connections.
@@ -36,7 +37,7 @@ type session struct {
 }
 
 // resetSQL follows the end of a transaction. Named locks outlive that, and the fence needs them to: see named.pml.
-var resetSQL = fmt.Sprintf("DO RELEASE_ALL_LOCKS(); SET autocommit = 1, wait_timeout = %d", idleSeconds)
+var resetSQL = fmt.Sprintf("SET @lockstep_released = RELEASE_ALL_LOCKS(), autocommit = 1, wait_timeout = %d", idleSeconds)
 
 // connect takes a connection outside the quota.
 func (p *sessions) connect(ctx context.Context) (*session, error) {
@@ -56,9 +57,14 @@ func (p *sessions) connect(ctx context.Context) (*session, error) {
 }
 
 // collect returns the rows of a statement, which may run twice.
-func (p *sessions) collect(ctx context.Context, statement string) (rows [][]sql.NullString, err error) {
+func (p *sessions) collect(ctx context.Context, statement string) ([][]sql.NullString, error) {
+	return p.collectOf(ctx, nil, "", statement)
+}
+
+// collectOf is collect for a statement that reads an app's relation, under a condition or "".
+func (p *sessions) collectOf(ctx context.Context, relation *store.Relation, where, statement string) (rows [][]sql.NullString, err error) {
 	err = p.Once(ctx, func(s *session) (err error) {
-		rows, err = s.collect(s.server.limit(statement, s.timeLeft()))
+		rows, err = s.collect(s.server.openFirst(relation, where) + s.server.limit(statement, s.timeLeft()))
 		return err
 	})
 	return rows, err
@@ -67,15 +73,6 @@ func (p *sessions) collect(ctx context.Context, statement string) (rows [][]sql.
 // ask is collect, with "" for NULL.
 func (p *sessions) ask(ctx context.Context, statement string) ([][]string, error) {
 	return sqlrows.Texts(p.collect(ctx, statement))
-}
-
-// askOf is ask for a statement that reads an app's relation, under a condition or "".
-func (p *sessions) askOf(ctx context.Context, relation *store.Relation, where, statement string) (rows [][]string, err error) {
-	err = p.Once(ctx, func(s *session) (err error) {
-		rows, err = sqlrows.Texts(s.collect(s.server.openFirst(relation, where) + s.server.limit(statement, s.timeLeft())))
-		return err
-	})
-	return rows, err
 }
 
 // stillBusy returns the threads that have not finished their work. It stops those of transactions, as a
@@ -137,4 +134,10 @@ func (s *session) query(statements string, receive func(row []sql.NullString)) e
 		return err
 	}
 	return classify(sqlrows.Query(s.Conn, strings.TrimRight(statements, "; \n"), receive))
+}
+
+// execPrepared returns the number of rows found.
+func (s *session) execPrepared(statement prepared.Statement) (rows int64, err error) {
+	rows, err = s.statements.Exec(s.driverConn, statement)
+	return rows, classify(err)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"lockstep/internal/store"
+	"lockstep/internal/store/mysql/prepared"
 )
 
 // quickStatement is how long a statement may hold up a batch.
@@ -46,7 +47,15 @@ func (d *database) Begin(ctx context.Context, locks []store.Lock, rows []*store.
 
 func (tx *transaction) begin(names lockNames, locks []store.Lock, rows []*store.Row) error {
 	// Only the idle timeout frees a frozen proxy's locks.
-	opening := fmt.Sprintf("SET autocommit = 0, wait_timeout = %d;", max(time.Until(tx.deadline), 0)/time.Second+1)
+	timeout := fmt.Sprintf("wait_timeout = %d", max(time.Until(tx.deadline), 0)/time.Second+1)
+	opening := "SET autocommit = 0, " + timeout + ";"
+	if len(locks) > 0 && len(rows) == 0 { // A prepared statement cannot share its round trip with a load.
+		if statement, ok := names.allOrNone(timeout, locks, tx.id); ok {
+			if _, err := tx.execPrepared(statement); !store.Answered(err) && !errors.Is(err, prepared.ErrNoRoom) {
+				return err
+			}
+		}
+	}
 	if len(locks) > 0 {
 		taken, err := tx.load(opening+tx.server.limit(names.waitSQL(locks, tx.id), store.LockWait), rows, tx.firstTry())
 		if err == nil && taken == "1" {

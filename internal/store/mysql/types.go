@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -132,7 +131,12 @@ func readValue(c store.Column, value *sql.NullString) {
 	value.String = strconv.FormatFloat(number, format, -1, 32)
 }
 
-var wholeNumber = regexp.MustCompile(`^[+-]?[0-9]{1,40}$`)
+func isWholeNumber(text string) bool {
+	if text != "" && (text[0] == '+' || text[0] == '-') {
+		text = text[1:]
+	}
+	return text != "" && len(text) <= 40 && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}
 
 // valueLiteral refuses what even a strict server would turn into another value.
 func valueLiteral(c store.Column, value sql.NullString) (string, error) {
@@ -145,11 +149,11 @@ func valueLiteral(c store.Column, value sql.NullString) (string, error) {
 	case !utf8.ValidString(value.String):
 		return "", store.Refusal(fmt.Sprintf("column %q holds text, and the value is not valid UTF-8", c.Name))
 	case integers[c.Type] != 0:
-		if !wholeNumber.MatchString(bare) {
+		if !isWholeNumber(bare) {
 			return "", store.Refusal(fmt.Sprintf("column %q holds integers, and the value is none", c.Name))
 		}
 		return bare, nil
-	case (c.IsEnum || c.Type == "set") && wholeNumber.MatchString(bare) && !strings.Contains(c.Shape, quote(value.String)):
+	case (c.IsEnum || c.Type == "set") && isWholeNumber(bare) && !strings.Contains(c.Shape, quote(value.String)):
 		return "", store.Refusal(fmt.Sprintf("column %q has no such label", c.Name))
 	}
 	return quote(value.String), nil

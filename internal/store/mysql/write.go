@@ -36,6 +36,12 @@ const countTag = "count"
 // Write has no RETURNING. So in one round trip it locks and reads the rows that Load has not, writes, and reads
 // all again. Undo takes back what is then refused. Blind changes skip those reads, which cost as much as the write.
 func (tx *transaction) Write(changes []store.Change) error {
+	writes := groupChanges(changes)
+	if len(writes) == 1 {
+		if done, err := tx.writePrepared(writes[0]); done {
+			return err
+		}
+	}
 	var q strings.Builder
 	var sets rowSets
 	read := func(rows []*store.Row, lock string) {
@@ -46,12 +52,13 @@ func (tx *transaction) Write(changes []store.Change) error {
 	}
 	before := map[*store.Row]*store.Row{}
 	var written []*store.Row
-	for _, w := range groupChanges(changes) {
+	var fencing string
+	for _, w := range writes {
 		statement, err := w.statement()
 		if err != nil {
 			return err
 		}
-		counted := tx.server.maria && !tx.mayBlock && w.countable() // MySQL's UPDATE would wait for a locked row.
+		counted := tx.counts(w)
 		var unlocked []*store.Row
 		for _, c := range w {
 			if !c.Blind {
@@ -64,7 +71,8 @@ func (tx *transaction) Write(changes []store.Change) error {
 			delete(tx.locked, c.Row)
 		}
 		read(unlocked, " FOR UPDATE NOWAIT")
-		q.WriteString(w.fencing() + tx.server.noWait(statement, !tx.mayBlock))
+		fencing = w.fencing()
+		q.WriteString(fencing + tx.server.noWait(statement, !tx.mayBlock))
 		if counted {
 			fmt.Fprintf(&q, "SELECT '%s', SIGN(ROW_COUNT() - %d);", countTag, len(w))
 		}
@@ -83,6 +91,9 @@ func (tx *transaction) Write(changes []store.Change) error {
 			sets.receive(row)
 		}
 	})
+	if tx.fencing = fencing; err != nil {
+		tx.fencing = ""
+	}
 	for _, c := range changes {
 		verdict = cmp.Or(verdict, judge(c, before[c.Row]))
 	}
@@ -91,10 +102,10 @@ func (tx *transaction) Write(changes []store.Change) error {
 
 var miscounts = map[string]error{"-1": store.ErrUntouched, "1": store.ErrOtherRows}
 
-// countable reports whether the number of rows found shows that each change reached its own.
-func (w write) countable() bool {
+// counts reports whether the number of rows found shows that each change reached its own. MySQL's UPDATE would wait for a locked row.
+func (tx *transaction) counts(w write) bool {
 	view := w[0].Row.View
-	return byIndex(view) != "" && !slices.ContainsFunc(view.Keys, func(c store.Column) bool { return c.Inexact }) &&
+	return tx.server.maria && !tx.mayBlock && byIndex(view) != "" && !slices.ContainsFunc(view.Keys, func(c store.Column) bool { return c.Inexact }) &&
 		!slices.ContainsFunc(w, func(c store.Change) bool { return !c.Blind || c.InTurn })
 }
 
