@@ -52,15 +52,9 @@ func (q *Queue) update(writes []*backend.Write) {
 	}
 	s := q.shardOf(writes[0].Keys[0])
 	s.add(u)
-	timer := time.NewTimer(time.Until(u.deadline))
-	defer timer.Stop()
-	select {
-	case <-u.done:
-		return
-	case <-timer.C:
-		s.withdraw(u)
-	}
+	timer := time.AfterFunc(time.Until(u.deadline), func() { s.withdraw(u) })
 	<-u.done // If it is running, its batch ends by the same deadline.
+	timer.Stop()
 }
 
 func (u *update) finish(err error) {
