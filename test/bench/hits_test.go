@@ -24,7 +24,7 @@ func TestHits(t *testing.T) {
 	const keys, firstID, turns = 1000, 1_000_000_000_000, 4
 	get := []string{"-r", strconv.Itoa(keys), "GET", "stock:1__rand_int__"}
 	r := startScenario(t, products(firstID, keys), rig.StockMapping)
-	twemproxyAddr := r.startTwemproxy()
+	twemproxyAddr, constantAddr := r.startTwemproxy(), startConstantServer(t, strconv.Itoa(firstID))
 
 	// Only the proxy fills the cache, so this shows that the measured command
 	// names mapped keys, and all of them.
@@ -56,10 +56,12 @@ func TestHits(t *testing.T) {
 			}}
 		}
 		lockstep, redis, twemproxy := through("Lockstep", r.proxy.Addr), through("Redis", r.Redis.Addr), through("twemproxy", twemproxyAddr)
-		interleaveTurns(turns, lockstep, redis, twemproxy)
+		constant := &side{measure: func() float64 { return redisBenchmark(t, constantAddr, work.requests, work.pipeline, get...) }}
+		interleaveTurns(turns, lockstep, redis, twemproxy, constant)
 		reportRatio(work.name, lockstep, redis, work.ofRedis)
 		reportRatio(work.name, lockstep, twemproxy, work.ofTwemproxy)
 		reportRatio("  Redis itself", redis, twemproxy, noTarget)
+		reportRatio("  A server that answers a constant", constant, twemproxy, noTarget)
 		reportDetail("redis-benchmark's share of a core", fmt.Sprintf("%.0f%%", 100*median(busy["Lockstep"])))
 	}
 }
