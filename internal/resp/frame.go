@@ -12,6 +12,9 @@ func IsNull(frame []byte) bool {
 	return frame[0] == '_' || (frame[0] == '$' || frame[0] == '*') && frame[1] == '-'
 }
 
+// IsValue reports whether the frame is a bulk string that is not null.
+func IsValue(frame []byte) bool { return frame[0] == '$' && frame[1] != '-' }
+
 // Text returns the content of a string, an error or a number, and nil for a null or an aggregate.
 func Text(frame []byte) []byte {
 	line := firstLine(frame)

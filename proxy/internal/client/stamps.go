@@ -48,7 +48,7 @@ func CutValidityKeys(replies []byte, n int) (stands bool, rest []byte) {
 	texts := room[:0]
 	for i := 0; i < n && len(replies) > 0; i++ {
 		var frame []byte
-		if frame, replies = resp.Cut(replies); frame[0] == '$' && !resp.IsNull(frame) {
+		if frame, replies = resp.Cut(replies); resp.IsValue(frame) {
 			texts = append(texts, resp.Text(frame))
 		}
 	}

@@ -13,7 +13,7 @@ func (s *Spec) Relays() bool { return s.hit != nil }
 // It is if it proves that every key was cached: Redis answers for an uncached row as for a missing one.
 func (s *Spec) Hit(args [][]byte, reply []byte) bool { return s.hit != nil && s.hit(args, reply) }
 
-func isValue(_ [][]byte, reply []byte) bool { return reply[0] == '$' && reply[1] != '-' }
+func isValue(_ [][]byte, reply []byte) bool { return resp.IsValue(reply) }
 
 func isFilledValue(args [][]byte, reply []byte) bool { return isValue(args, reply) && reply[1] != '0' }
 

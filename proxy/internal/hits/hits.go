@@ -84,7 +84,7 @@ func (s *Shortcut) collect(replies []byte) bool {
 		if validity > 0 {
 			stands, replies = client.CutValidityKeys(replies, validity)
 		}
-		if !stands || len(replies) == 0 || replies[0] != '$' || resp.IsNull(replies) {
+		if !stands || len(replies) == 0 || !resp.IsValue(replies) {
 			return false
 		}
 		var value []byte
