@@ -64,7 +64,7 @@ func (p *phase) rowStock(id int) int64 {
 // run injects the fault, and goes on until every proxy has recovered and so many operations have succeeded.
 func (p *phase) run(f fault, operations int64) {
 	var running []workload
-	for _, create := range workloads {
+	for _, create := range p.workloads {
 		running = append(running, create(p))
 	}
 	p.Direct("CONFIG", "RESETSTAT")
@@ -147,7 +147,7 @@ func isDialError(err error) bool {
 func (p *phase) awaitTraffic() {
 	for i := range p.served {
 		served := &p.served[i]
-		reads, writes := served.reads.Load()+100, served.writes.Load()+int64(len(workloads))+1
+		reads, writes := served.reads.Load()+100, served.writes.Load()+int64(len(p.workloads))+1
 		rig.Eventually(p.T, "proxy "+strconv.Itoa(i)+" serves reads and writes", func() bool {
 			return served.reads.Load() >= reads && served.writes.Load() >= writes
 		})

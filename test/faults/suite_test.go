@@ -22,11 +22,12 @@ const proxies = 3
 // fixes the faults, their victims and lengths, and each client's operations, but not their timing.
 type suite struct {
 	*rig.Rig
-	server  server
-	nodes   []*rig.Proxy
-	readers int // of each workload on each proxy, beside one writer
-	lastRow int
-	totals  totals
+	server    server
+	nodes     []*rig.Proxy
+	workloads []func(*phase) workload
+	readers   int // of each workload on each proxy, beside one writer
+	lastRow   int
+	totals    totals
 }
 
 // server is a database server that a test may break.
@@ -68,7 +69,7 @@ func TestHistoriesStayLinearizableUnderEachFault(t *testing.T) {
 
 func TestAShortHistoryOnMySQLIsLinearizable(t *testing.T) {
 	t.Parallel()
-	runFaults(t, onMySQL, slices.DeleteFunc(allFaults(), func(f fault) bool {
+	runFaults(t, onMySQL, allWorkloads, slices.DeleteFunc(allFaults(), func(f fault) bool {
 		return !slices.Contains([]string{"kill a proxy between the write and COMMIT", "cut the link between COMMIT and its reply", "crash the database"}, f.name)
 	}), 0, 0, 2)
 }
@@ -86,11 +87,11 @@ func seeded(t *testing.T) *rand.Rand {
 
 // runSuite injects at least so many faults, every kind in turn, during at least so many successful operations.
 func runSuite(t *testing.T, start func(*testing.T) (*rig.Rig, server), faults, operations, readers int) {
-	runFaults(t, start, allFaults(), faults, operations, readers)
+	runFaults(t, start, allWorkloads, allFaults(), faults, operations, readers)
 }
 
-func runFaults(t *testing.T, start func(*testing.T) (*rig.Rig, server), kinds []fault, faults, operations, readers int) {
-	s, random := &suite{readers: readers, lastRow: 1000}, seeded(t)
+func runFaults(t *testing.T, start func(*testing.T) (*rig.Rig, server), workloads []func(*phase) workload, kinds []fault, faults, operations, readers int) {
+	s, random := &suite{workloads: workloads, readers: readers, lastRow: 1000}, seeded(t)
 	s.Rig, s.server = start(t)
 	for range proxies {
 		s.nodes = append(s.nodes, s.Relayed().With(hasty).Start())

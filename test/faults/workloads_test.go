@@ -20,8 +20,8 @@ type workload interface {
 	check() history.Stats
 }
 
-// workloads run side by side in every phase.
-var workloads = []func(*phase) workload{newRegisters, newCounters, newGroups, newTransfers, newOutsiders}
+// allWorkloads run side by side in every phase.
+var allWorkloads = []func(*phase) workload{newRegisters, newCounters, newGroups, newTransfers, newOutsiders}
 
 const (
 	initialStock    = 1_000_000

@@ -194,3 +194,28 @@ func TestACrowdOfSetsSparesItsOtherRows(t *testing.T) {
 		})
 	}
 }
+
+// A crowd of SETs takes its locks in a statement of its own kind.
+func TestACrowdHoldsItsLocksUntilItsCommitOrItsProxyFreezes(t *testing.T) {
+	for _, frozen := range []bool{false, true} {
+		t.Run(fmt.Sprint("frozen ", frozen), func(t *testing.T) {
+			r := shared(t, products+"INSERT INTO products VALUES (3, 0), (4, 0), (5, 0), (6, 0), (7, 0)", rig.StockMapping)
+			victim, other := r.Relayed().With(rig.Settings{WriteTimeout: 3 * time.Second}).Start(), r.Start()
+			other.Warm("stock:1", "100")
+			gate, c := beforeCommit(victim), victim.Dial(t)
+			c.Pipe("MSET stock:1 5 stock:2 5 stock:3 5 stock:4 5 stock:5 5 stock:6 5 stock:7 5")
+			gate.Wait(t)
+			other.Expect("100", "GET", "stock:1")
+			if frozen {
+				victim.Freeze()
+				defer victim.Thaw()
+				other.Warm("stock:1", "100") // It is cached only once the lock is free.
+				gate.Drop()
+				return
+			}
+			gate.Release()
+			c.Reads(rig.OK)
+			other.Expect("5", "GET", "stock:1")
+		})
+	}
+}

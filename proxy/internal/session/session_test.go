@@ -4,6 +4,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -159,4 +160,22 @@ func TestAMissIsTimedFromTheShortcutsTripToRedis(t *testing.T) {
 	p.Direct("CLIENT PAUSE 1000")
 	require.Equal(t, "20", pipeline(conn, "GET stock:2"))
 	assert.Greater(t, <-took, time.Since(began)/10)
+}
+
+func TestAPanicInTheShortcutEndsOnlyItsClient(t *testing.T) {
+	p := clienttest.Start(t)
+	var armed atomic.Bool
+	p.Stats = stats.New(p.Log, func(stats.Work, time.Duration) {
+		if armed.Swap(false) {
+			panic("a fault")
+		}
+	})
+	addr := serve(t, p)
+	p.Direct("SET stock:1 cached")
+	victim, other := testenv.Dial(t, addr), testenv.Dial(t, addr)
+	require.Equal(t, "cached", pipeline(victim, "GET stock:1"))
+	armed.Store(true)
+	victim.Write(testenv.Encode("GET", "stock:1"))
+	require.True(t, victim.Closed())
+	require.Equal(t, "cached", pipeline(other, "GET stock:1"))
 }

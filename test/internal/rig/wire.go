@@ -16,7 +16,7 @@ type Wire struct{ Lock, Set, Commit, Probe string }
 // Wire is for tests that run on more than PostgreSQL.
 func (d Database) Wire() Wire {
 	if d.IsMySQL() {
-		return Wire{Lock: "GET_LOCK(", Set: ") SET `", Commit: "COMMIT;DO RELEASE_ALL_LOCKS", Probe: "IS_FREE_LOCK("}
+		return Wire{Lock: "GET_LOCK(", Set: ") SET `", Commit: "COMMIT;SET @lockstep_released", Probe: "IS_FREE_LOCK("}
 	}
 	return Wire{Lock: LockSQL, Set: UpdateSQL, Commit: CommitSQL, Probe: ProbeSQL}
 }
