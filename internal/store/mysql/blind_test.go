@@ -37,9 +37,9 @@ func (f *blindFixture) open() *database {
 	return db.(*database)
 }
 
-// view has the table's first column as its key, and all the others as its values.
-func (f *blindFixture) view(table string) *store.View {
-	relation, err := f.db.Inspect(f.ctx, table)
+// view has table t's first column as its key, and all the others as its values.
+func (f *blindFixture) view() *store.View {
+	relation, err := f.db.Inspect(f.ctx, "t")
 	require.NoError(f, err)
 	return &store.View{Relation: relation, Keys: relation.Columns[:1], Columns: relation.Columns[1:]}
 }
@@ -95,7 +95,7 @@ const counters = "CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v >= 0)); INS
 
 func TestBlindWritesOfNearSizesShareTheirPreparedStatements(t *testing.T) {
 	f := newBlindFixture(t, counters)
-	view := f.view("t")
+	view := f.view()
 	f.warm(view, "1", "1")
 	f.warm(view, "1", "1")
 	prepares, executes, sets := f.status("Com_stmt_prepare"), f.status("Com_stmt_execute"), f.status("Com_set_option")
@@ -116,7 +116,7 @@ func TestBlindWritesOfNearSizesShareTheirPreparedStatements(t *testing.T) {
 
 func TestBlindWritesHonourKeepAndUndo(t *testing.T) {
 	f := newBlindFixture(t, counters)
-	view := f.view("t")
+	view := f.view()
 	f.warm(view, "1", "1")
 	tx, err := f.db.Begin(f.ctx, nil, nil, false)
 	require.NoError(t, err)
@@ -158,7 +158,7 @@ func TestArgumentsMeanWhatLiteralsDo(t *testing.T) {
 				err := f.set(view, []string{c.one, a, "1"}, []string{c.two, b, "2"})
 				return fmt.Sprint(err == nil, f.scalar("SELECT GROUP_CONCAT(IFNULL(HEX(CONCAT(v)), 'null'), '/', IFNULL(w, 0) ORDER BY id) FROM t"))
 			}
-			one, other := byArguments.view("t"), byText.view("t")
+			one, other := byArguments.view(), byText.view()
 			for i, a := range texts {
 				for _, b := range []string{a, "NULL", texts[(i+1)%len(texts)]} {
 					byArguments.warm(one, c.one, "NULL")
@@ -176,7 +176,7 @@ func TestAPreparedWriteFollowsAMigrationAndDoesNotWaitForOne(t *testing.T) {
 		return // MySQL's writes are never prepared.
 	}
 	f := newBlindFixture(t, counters)
-	view := f.view("t")
+	view := f.view()
 	f.warm(view, "1", "1")
 	require.NoError(t, f.db.Once(f.ctx, func(s *session) error { return s.exec("SET lock_wait_timeout = 3600, innodb_lock_wait_timeout = 3600") }))
 	app, err := f.app.DB.Connx(f.ctx)
@@ -203,7 +203,7 @@ func TestAPreparedWriteFollowsAMigrationAndDoesNotWaitForOne(t *testing.T) {
 
 func TestAnUnfencedBlindWriteIsRecordedAfterAFencedOne(t *testing.T) {
 	f := newBlindFixture(t, counters)
-	plain, fenced := f.view("t"), f.view("t")
+	plain, fenced := f.view(), f.view()
 	fenced.FencedFrom = "changes"
 	install, err := f.db.Changes("changes").InstallSQL(f.ctx, []store.Watch{plain.Watch()})
 	require.NoError(t, err)
@@ -249,7 +249,7 @@ func TestWritesGoOnWhenTheServerPreparesNoMore(t *testing.T) {
 	f := newBlindFixture(t, counters)
 	defer f.app.DB.MustExec("SET GLOBAL max_prepared_stmt_count = DEFAULT")
 	f.app.DB.MustExec("SET GLOBAL max_prepared_stmt_count = 0")
-	view := f.view("t")
+	view := f.view()
 	for i := range 3 {
 		f.warm(view, "1", strconv.Itoa(i))
 	}

@@ -24,7 +24,7 @@ func (d *database) Execute(ctx context.Context, statements string) error {
 	return d.Once(ctx, func(s *session) error {
 		err := s.exec("START TRANSACTION;" + strings.TrimRight(forServer.Replace(statements), "; \n") + "\n;COMMIT")
 		if store.Answered(err) { // The script may have stopped in another database, so the connection must not go back to the pool.
-			_ = s.connection.Close()
+			_ = s.Close()
 		}
 		return err
 	})
