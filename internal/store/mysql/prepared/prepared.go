@@ -13,8 +13,8 @@ import (
 const (
 	// Most bounds a connection's statements, as max_prepared_stmt_count is shared with the app.
 	Most = 32
-	// step lets batches of nearly the same size share a statement.
-	step = 8
+	// fullPause is how long a server that is at that limit is not asked again.
+	fullPause = time.Minute
 
 	errTooMany = 1461
 )
@@ -33,8 +33,12 @@ func (s *Statement) Add(value driver.Value) {
 	s.Args = append(s.Args, driver.NamedValue{Ordinal: len(s.Args) + 1, Value: value})
 }
 
-// Pad repeats the last of the items, until there are as many as a statement should have room for.
+// Pad repeats the last of the items, so that batches of nearly the same size share a statement.
 func Pad[T any](items []T) []T {
+	step := 8
+	if len(items) > 64 {
+		step = 32
+	}
 	for items = items[:len(items):len(items)]; len(items)%step != 0; {
 		items = append(items, items[len(items)-1])
 	}
@@ -44,7 +48,7 @@ func Pad[T any](items []T) []T {
 // Cache is ready to use as it is. Its statements end with the connection.
 type Cache struct {
 	byText map[string]driver.Stmt
-	noRoom bool // so that it does not ask again
+	fullAt time.Time // when the server last had no room
 }
 
 // Exec runs a statement on the Cache's connection, and returns the number of rows that it found.
@@ -63,7 +67,7 @@ func (c *Cache) Exec(conn driver.Conn, s Statement) (rows int64, err error) {
 }
 
 func (c *Cache) prepare(conn driver.Conn, text string) (driver.Stmt, error) {
-	if c.noRoom {
+	if time.Since(c.fullAt) < fullPause {
 		return nil, ErrNoRoom
 	}
 	if c.byText == nil {
@@ -79,7 +83,8 @@ func (c *Cache) prepare(conn driver.Conn, text string) (driver.Stmt, error) {
 		}
 	}
 	stmt, err := conn.Prepare(text)
-	if c.noRoom = errors.Is(err, &gomysql.MySQLError{Number: errTooMany}); c.noRoom {
+	if errors.Is(err, &gomysql.MySQLError{Number: errTooMany}) {
+		c.fullAt = time.Now()
 		return nil, ErrNoRoom
 	}
 	if err == nil {
