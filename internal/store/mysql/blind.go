@@ -34,10 +34,10 @@ func (tx *transaction) writePrepared(w write) (done bool, err error) {
 }
 
 // prepared is statement with arguments for its literals, and at least the size of those.
-// It takes an update by one key column, whose literals all have an argument.
+// It takes an update by one key column and no condition, whose literals all have an argument.
 func (w write) prepared() (s prepared.Statement, size int, ok bool) {
 	view, columns := w[0].Row.View, w[0].Written()
-	if len(view.Keys) != 1 || len(columns) == 0 {
+	if len(view.Keys) != 1 || len(columns) == 0 || view.Where != "" {
 		return s, 0, false
 	}
 	w, ok = prepared.Pad(w), true
@@ -63,7 +63,7 @@ func (w write) prepared() (s prepared.Statement, size int, ok bool) {
 		s.Add(id)
 	}
 	s.Text = "UPDATE " + view.Relation.Name + " t" + byIndex(view) + " SET " + sqltext.Commas(assignments) +
-		" WHERE " + nameOf(key) + " IN (?" + strings.Repeat(",?", len(w)-1) + ")" + sqltext.And(view.Where)
+		" WHERE " + nameOf(key) + " IN (?" + strings.Repeat(",?", len(w)-1) + ")"
 	return s, size, ok && len(s.Args) <= mostArguments
 }
 

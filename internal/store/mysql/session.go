@@ -37,6 +37,7 @@ type session struct {
 }
 
 // resetSQL follows the end of a transaction. Named locks outlive that, and the fence needs them to: see named.pml.
+// The variable only saves the release a statement of its own.
 var resetSQL = fmt.Sprintf("SET @lockstep_released = RELEASE_ALL_LOCKS(), autocommit = 1, wait_timeout = %d", idleSeconds)
 
 // connect takes a connection outside the quota.

@@ -51,7 +51,11 @@ func (tx *transaction) begin(names lockNames, locks []store.Lock, rows []*store.
 	opening := "SET autocommit = 0, " + timeout + ";"
 	if len(locks) > 0 && len(rows) == 0 { // A prepared statement cannot share its round trip with a load.
 		if statement, ok := names.allOrNone(timeout, locks, tx.id); ok {
-			if _, err := tx.execPrepared(statement); !store.Answered(err) && !errors.Is(err, prepared.ErrNoRoom) {
+			_, err := tx.execPrepared(statement)
+			if err == nil {
+				return nil
+			}
+			if !store.Answered(err) && !errors.Is(err, prepared.ErrNoRoom) { // A refusal means that a lock is taken, so wait for it below.
 				return err
 			}
 		}

@@ -91,7 +91,8 @@ func (tx *transaction) Write(changes []store.Change) error {
 			sets.receive(row)
 		}
 	})
-	if tx.fencing = fencing; err != nil {
+	tx.fencing = fencing
+	if err != nil { // The server may have stopped at any of the statements.
 		tx.fencing = ""
 	}
 	for _, c := range changes {

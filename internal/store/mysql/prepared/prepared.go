@@ -6,6 +6,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"slices"
+	"time"
 
 	gomysql "github.com/go-sql-driver/mysql"
 )
@@ -39,7 +41,7 @@ func Pad[T any](items []T) []T {
 	if len(items) > 64 {
 		step = 32
 	}
-	for items = items[:len(items):len(items)]; len(items)%step != 0; {
+	for items = slices.Clip(items); len(items)%step != 0; {
 		items = append(items, items[len(items)-1])
 	}
 	return items

@@ -9,6 +9,8 @@ import (
 
 	gomysql "github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/store"
 )
 
 type conn struct {
@@ -53,7 +55,7 @@ func TestATextIsPreparedOnceAndFewStayOpen(t *testing.T) {
 	require.Equal(t, Most, c.open)
 }
 
-func TestOnlyAFullServerIsNotAskedAgain(t *testing.T) {
+func TestOnlyAFullServerIsNotAskedForAWhile(t *testing.T) {
 	var cache Cache
 	c := &conn{refusal: errors.New("the table is locked")}
 	_, err := cache.Exec(c, Statement{Text: "a"})
@@ -70,11 +72,22 @@ func TestOnlyAFullServerIsNotAskedAgain(t *testing.T) {
 	_, err = cache.Exec(c, Statement{Text: "a"})
 	require.NoError(t, err)
 	require.Equal(t, 3, c.asked)
+
+	c.refusal, cache.fullAt = nil, cache.fullAt.Add(-fullPause)
+	_, err = cache.Exec(c, Statement{Text: "b"})
+	require.NoError(t, err)
 }
 
 func TestPaddingLeavesTheCallersItemsAlone(t *testing.T) {
 	items := []int{1, 2, 3}
 	require.Equal(t, []int{1, 2, 2, 2, 2, 2, 2, 2}, Pad(items[:2]))
 	require.Equal(t, []int{1, 2, 3}, items)
-	require.Len(t, Pad(make([]int, 2*step)), 2*step)
+}
+
+func TestOneTablesLocksAndUpdatesOfEverySizeFitInACache(t *testing.T) {
+	sizes := map[int]bool{}
+	for n := 1; n <= store.MaxLocks+1; n++ {
+		sizes[len(Pad(make([]int, n)))] = true
+	}
+	require.LessOrEqual(t, 2*len(sizes), Most)
 }
