@@ -12,13 +12,19 @@ import (
 	"lockstep/internal/store/mysql/prepared"
 )
 
+const (
+	mostArguments   = 1024 // The server keeps most of a kilobyte for each.
+	longestArgument = 256  // in bytes; with longer values, parsing is little of the cost
+	argumentHeader  = 12   // at most, in bytes
+)
+
 // writePrepared makes a counted write by a prepared statement, unless something else must go in the same round trip.
 func (tx *transaction) writePrepared(w write) (done bool, err error) {
 	if !tx.counts(w) || tx.failure != nil || tx.keep || tx.undo || tx.fencing != w.fencing() {
 		return false, nil
 	}
-	statement, size, ok := w.prepared()
-	if !ok || tx.admit(size) != nil {
+	statement, ok := w.prepared()
+	if !ok || tx.admit(len(statement.Text)+len(statement.Args)*(argumentHeader+longestArgument)) != nil {
 		return false, nil
 	}
 	statement.Text = tx.server.noWait(statement.Text, true)
@@ -33,17 +39,17 @@ func (tx *transaction) writePrepared(w write) (done bool, err error) {
 	return true, cmp.Or(err, miscounts[strconv.Itoa(cmp.Compare(int(found), len(w)))])
 }
 
-// prepared is statement with arguments for its literals, and at least the size of those.
+// prepared is statement with arguments for its literals.
 // It takes an update by one key column and no condition, whose literals all have an argument.
-func (w write) prepared() (s prepared.Statement, size int, ok bool) {
+func (w write) prepared() (s prepared.Statement, ok bool) {
 	view, columns := w[0].Row.View, w[0].Written()
 	if len(view.Keys) != 1 || len(columns) == 0 || view.Where != "" {
-		return s, 0, false
+		return s, false
 	}
 	w, ok = prepared.Pad(w), true
 	argument := func(literal string) driver.Value {
 		value, has := argumentFor(literal)
-		size, ok = size+(len(literal)+argumentHeader)*(len(columns)+1), ok && has
+		ok = ok && has
 		return value
 	}
 	key, ids := view.Keys[0], make([]driver.Value, len(w))
@@ -53,7 +59,7 @@ func (w write) prepared() (s prepared.Statement, size int, ok bool) {
 	s.Args = make([]driver.NamedValue, 0, len(w)*(2*len(columns)+1))
 	assignments := sqltext.Each(columns, func(j int, column store.Column) string {
 		for i, c := range w {
-			literal, _ := valueLiteral(column, c.Values[j]) // A refused value has none.
+			literal, _ := valueLiteral(column, c.Values[j]) // A refused value gives "", and statement then reports it.
 			s.Add(ids[i])
 			s.Add(argument(literal))
 		}
@@ -64,19 +70,14 @@ func (w write) prepared() (s prepared.Statement, size int, ok bool) {
 	}
 	s.Text = "UPDATE " + view.Relation.Name + " t" + byIndex(view) + " SET " + sqltext.Commas(assignments) +
 		" WHERE " + nameOf(key) + " IN (?" + strings.Repeat(",?", len(w)-1) + ")"
-	return s, size, ok && len(s.Args) <= mostArguments
+	return s, ok && len(s.Args) <= mostArguments
 }
 
-const (
-	mostArguments  = 1024 // The server keeps most of a kilobyte for each.
-	argumentHeader = 12   // at most, in bytes
-)
-
-// argumentFor returns the argument that means just what a literal does. Only NULL, integers and unescaped texts have one.
+// argumentFor returns the argument that means just what a literal does. Only NULL, integers and short texts with no escapes have one.
 func argumentFor(literal string) (driver.Value, bool) {
 	if text, quoted := strings.CutPrefix(literal, "'"); quoted {
 		text = text[:len(text)-1]
-		return text, !strings.ContainsAny(text, `'\`)
+		return text, len(text) <= longestArgument && !strings.ContainsAny(text, `'\`)
 	}
 	if literal == "NULL" {
 		return nil, true
