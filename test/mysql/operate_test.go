@@ -61,8 +61,8 @@ func TestRemovingTriggersSparesOtherDatabases(t *testing.T) {
 }
 
 func TestCheckRefusesWhatCannotKeepThePromise(t *testing.T) {
-	r, server := private(t, products+"CREATE TABLE loose (id int PRIMARY KEY, v int) ENGINE = MyISAM", "--log-bin=binlog", "--innodb-flush-log-at-trx-commit=2")
-	says(r, 0, "*innodb_flush_log_at_trx_commit*", "check")
+	r, server := private(t, products+"CREATE TABLE loose (id int PRIMARY KEY, v int) ENGINE = MyISAM", "--log-bin=binlog", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0")
+	says(r, 0, "*innodb_flush_log_at_trx_commit*sync_binlog*", "check")
 	says(r.Map(`{key: "a:{id}", table: loose, value: v, mode: read-through}`), 1, "*MyISAM*ENGINE = InnoDB*", "check")
 	says(r.Map(`{key: "a:{id}", table: loose, mode: cache-aside}`), 1, "*MyISAM*ENGINE = InnoDB*", "check")
 	server.Exec("SET GLOBAL binlog_format = STATEMENT")

@@ -45,8 +45,8 @@ func (d *database) CreateScratch(ctx context.Context, name string, rows int) err
 	return d.Execute(ctx, q)
 }
 
-const settingsToReviewSQL = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'innodb_flush_log_at_trx_commit', 'max_connections',
-	'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled');
+const settingsToReviewSQL = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'innodb_flush_log_at_trx_commit', 'sync_binlog',
+	'max_connections', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled');
 	SELECT 'user_connections', @@max_user_connections;
 	SELECT 'replicas', COUNT(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%';
 	SELECT 'sources', COUNT(*) FROM information_schema.processlist WHERE command = 'Slave_SQL' OR user = 'system user' AND state LIKE '%relay log%'`
@@ -78,6 +78,8 @@ func reviewSettings(settings map[string]string, pool int) (problems []store.Prob
 		"the server applies another server's changes, which take no locks and fire no triggers here; point database.url at the source, or stop the replication")
 	add(settings["innodb_flush_log_at_trx_commit"] == "0" || settings["innodb_flush_log_at_trx_commit"] == "2", false,
 		"innodb_flush_log_at_trx_commit is not 1, so a crash can lose writes that were answered OK; set it to 1")
+	add(settings["log_bin"] == "ON" && settings["sync_binlog"] != "1", false,
+		"sync_binlog is not 1, so a power failure can lose writes that were answered OK; set it to 1")
 	add(settings["replicas"] != "0" && settings["rpl_semi_sync_master_enabled"] != "ON" && settings["rpl_semi_sync_source_enabled"] != "ON", false,
 		"replication is asynchronous, so a failover can lose writes that were answered OK; turn on semi-synchronous replication")
 	for _, limit := range [][2]string{{"max_connections", "max_connections"}, {"user_connections", "the role's MAX_USER_CONNECTIONS"}} {
