@@ -54,7 +54,7 @@ test-faults: bin/test/lockstep-race
 # MariaDB, or the server that LOCKSTEP_TEST_MYSQLD names: its own tests, and those that are written for each database.
 SHARED_TESTS = $(shell awk -f test/mysql/shared.awk test/*/*_test.go)
 test-mysql: bin/test/lockstep
-	@.ci/install redis postgres mariadb
+	@.ci/install redis postgres mariadb cc
 	go test -tags mysql -count=1 -parallel $(PARALLEL) -timeout 30m ./internal/store/mysql/ ./test/mysql/
 	@go test -tags mysql -count=1 -parallel $(PARALLEL) -timeout 30m -run 'OnMySQL$(SHARED_TESTS)' $(addprefix ./test/,aside core faults operate outside schemas transactions)
 

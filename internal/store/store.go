@@ -137,11 +137,15 @@ type Row struct {
 	View      *View
 	IDs       string // in the order of View.Keys, joined by Separator
 	ForUpdate bool
+	Locks     RowLocks // if set, Read shows no commit by their holders that a crash could take back
 
 	Values    []sql.NullString // in the order of View.Columns; nil if there is no row
 	Blocked   bool             // another transaction has the row locked, so Values is not known
 	Ambiguous bool             // several rows have these ids, or one has them in another spelling
 }
+
+// RowLocks are the locks of which a row's writer holds one, and not shared.
+type RowLocks struct{ Row, Table int64 }
 
 // Separator joins a row's ids. No id contains it.
 const Separator = mapping.Separator

@@ -72,10 +72,11 @@ var mysqlCount atomic.Int32
 // A mysqlServer is a data directory and the process that serves it.
 type mysqlServer struct {
 	mysqlProgram
-	port     port
-	dir      string
-	settings []string
-	process  *process
+	port        port
+	dir         string
+	settings    []string
+	environment []string // added to the test's
+	process     *process
 }
 
 func startMySQLServer(settings []string) (s *mysqlServer, err error) {
@@ -115,7 +116,9 @@ func (s *mysqlServer) start() (err error) {
 	if !s.maria {
 		own = append(own, "--mysqlx=off")
 	}
-	if s.process, err = startProcess(exec.Command(s.path, slices.Concat(s.arguments(s.data()), own, s.settings)...), s.log(), syscall.SIGKILL); err != nil {
+	cmd := exec.Command(s.path, slices.Concat(s.arguments(s.data()), own, s.settings)...)
+	cmd.Env = append(os.Environ(), s.environment...)
+	if s.process, err = startProcess(cmd, s.log(), syscall.SIGKILL); err != nil {
 		return err
 	}
 	return s.process.await(func() bool {

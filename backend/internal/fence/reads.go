@@ -29,7 +29,8 @@ func newReadBatch(reads []*job.Read) readBatch {
 		read.Values, read.Err = make([]mapping.Value, len(read.Keys)), nil
 		for _, key := range read.Keys {
 			if b.byKey[key] == nil {
-				b.keys, b.byKey[key] = append(b.keys, key), &batchKey{row: store.Row{View: &key.Binding().View, IDs: key.IDs()}}
+				row := store.Row{View: &key.Binding().View, IDs: key.IDs(), Locks: store.RowLocks{Row: key.Row(), Table: key.Binding().Rows.Lock}}
+				b.keys, b.byKey[key] = append(b.keys, key), &batchKey{row: row}
 			}
 		}
 	}

@@ -97,13 +97,15 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 
 // greet makes the settings, and learns which server this is.
 func (c *connection) greet() error {
-	facts, err := c.firstRow(settingsSQL + "SELECT VERSION(), CONNECTION_ID(), @@max_allowed_packet, CONCAT_WS('/', @@hostname, @@port, @@server_id, DATABASE()), " + stateColumns)
+	facts, err := c.firstRow(settingsSQL + "SELECT VERSION(), CONNECTION_ID(), @@max_allowed_packet, CONCAT_WS('/', @@hostname, @@port, @@server_id, DATABASE()), " +
+		stateColumns + ", @@log_bin AND @@sql_log_bin")
 	if err != nil {
 		return err
 	}
 	c.id, _ = strconv.Atoi(facts[1])
 	c.server.maria = strings.Contains(facts[0], "MariaDB")
 	c.server.maxMessage, _ = strconv.Atoi(facts[2])
+	c.server.binaryLog = facts[6] == "1"
 	if err := c.checkTopology(); err != nil {
 		return err
 	}

@@ -27,15 +27,24 @@ func (d *database) Read(ctx context.Context, probe []int64, rows []*store.Row) (
 			q.WriteString(s.server.limitSelect(set, i, "", s.timeLeft()))
 		}
 		if several {
-			q.WriteString("COMMIT")
+			q.WriteString("COMMIT;")
 		}
-		return s.query(q.String(), func(row []sql.NullString) {
-			if row[0].String == lockTag {
+		q.WriteString(s.writersSQL(d.locks, rows))
+		var writers string
+		err := s.query(q.String(), func(row []sql.NullString) {
+			switch row[0].String {
+			case lockTag:
 				free = row[1].String
-			} else {
+			case writersTag:
+				writers = row[1].String
+			default:
 				sets.receive(row)
 			}
 		})
+		if err != nil {
+			return err
+		}
+		return s.awaitCommits(d.locks, writers)
 	})
 	held := map[int64]bool{}
 	for i, id := range probe {

@@ -20,6 +20,7 @@ const quickStatement = 60 * time.Millisecond
 // ROLLBACK, which named locks outlive. Savepoints are numbered, so that Undo fails rather than undo kept work.
 type transaction struct {
 	*session
+	names     lockNames
 	mayBlock  bool
 	missed    map[int64]bool
 	savepoint int
@@ -35,9 +36,9 @@ type transaction struct {
 func (d *database) Begin(ctx context.Context, locks []store.Lock, rows []*store.Row, mayBlock bool) (store.Tx, error) {
 	var tx *transaction
 	err := d.Start(ctx, true, func(s *session) error {
-		tx = &transaction{session: s, mayBlock: mayBlock, missed: map[int64]bool{}, locked: map[*store.Row]bool{}}
+		tx = &transaction{session: s, names: d.locks, mayBlock: mayBlock, missed: map[int64]bool{}, locked: map[*store.Row]bool{}}
 		s.Worker.mayKill = true
-		return tx.begin(d.locks, locks, rows)
+		return tx.begin(locks, rows)
 	})
 	if err != nil {
 		return nil, err
@@ -45,12 +46,12 @@ func (d *database) Begin(ctx context.Context, locks []store.Lock, rows []*store.
 	return tx, nil
 }
 
-func (tx *transaction) begin(names lockNames, locks []store.Lock, rows []*store.Row) error {
+func (tx *transaction) begin(locks []store.Lock, rows []*store.Row) error {
 	// Only the idle timeout frees a frozen proxy's locks.
 	timeout := fmt.Sprintf("wait_timeout = %d", max(time.Until(tx.deadline), 0)/time.Second+1)
 	opening := "SET autocommit = 0, " + timeout + ";"
 	if len(locks) > 0 && len(rows) == 0 { // A prepared statement cannot share its round trip with a load.
-		if statement, ok := names.allOrNone(timeout, locks, tx.id); ok {
+		if statement, ok := tx.names.allOrNone(timeout, locks, tx.id); ok {
 			_, err := tx.execPrepared(statement)
 			if err == nil {
 				return nil
@@ -61,7 +62,7 @@ func (tx *transaction) begin(names lockNames, locks []store.Lock, rows []*store.
 		}
 	}
 	if len(locks) > 0 {
-		taken, err := tx.load(opening+tx.server.limit(names.waitSQL(locks, tx.id), store.LockWait), rows, tx.firstTry())
+		taken, err := tx.load(opening+tx.server.limit(tx.names.waitSQL(locks, tx.id), store.LockWait), rows, tx.firstTry())
 		if err == nil && taken == "1" {
 			return tx.finishLoad(rows)
 		}
@@ -69,7 +70,7 @@ func (tx *transaction) begin(names lockNames, locks []store.Lock, rows []*store.
 			return err
 		}
 		// Find out which locks are taken, so that the jobs on other rows can go on.
-		opening, tx.failure = "ROLLBACK;"+names.trySQL(locks, tx.id), nil
+		opening, tx.failure = "ROLLBACK;"+tx.names.trySQL(locks, tx.id), nil
 	}
 	taken, err := tx.loadAfter(opening, rows)
 	for i, lock := range locks {
@@ -206,7 +207,7 @@ func (tx *transaction) Commit(by time.Time) error {
 	if tx.savepoint > 0 { // It fails if the server has rolled the kept work back, where COMMIT would not.
 		q += fmt.Sprintf("RELEASE SAVEPOINT s%d;", tx.savepoint)
 	}
-	err := errors.Join(tx.socket.SetDeadline(by), tx.exec(q+"COMMIT;"+resetSQL))
+	err := errors.Join(tx.socket.SetDeadline(by), tx.exec(q+tx.commitSQL(tx.names)+resetSQL))
 	if tx.committed = err == nil; !tx.committed {
 		// No error proves a rollback here: it may have come after the commit.
 		tx.failure = errors.New(err.Error())
