@@ -137,14 +137,14 @@ type Row struct {
 	View      *View
 	IDs       string // in the order of View.Keys, joined by Separator
 	ForUpdate bool
-	Locks     RowLocks // if set, Read shows no commit by their holders that a crash could take back
+	Locks     RowLocks // if set, Read gives Blocked rather than a commit under one of them that a crash could take back
 
 	Values    []sql.NullString // in the order of View.Columns; nil if there is no row
 	Blocked   bool             // another transaction has the row locked, so Values is not known
 	Ambiguous bool             // several rows have these ids, or one has them in another spelling
 }
 
-// RowLocks are the locks of which a row's writer holds one, and not shared.
+// RowLocks are a row's lock and its table's. The row's writer holds one of them exclusively.
 type RowLocks struct{ Row, Table int64 }
 
 // Separator joins a row's ids. No id contains it.

@@ -34,14 +34,20 @@ func TestNoReadShowsACommitThatACrashTakesBack(t *testing.T) {
 	for name, c := range map[string]struct {
 		write, read string
 		redisHangs  bool
+		filtered    bool
 	}{
 		"a miss":          {write: "SET stock:1 5", read: "GET stock:1"},
 		"several keys":    {write: "DECRBY stock:1 95", read: "MGET stock:2 stock:1"},
 		"a huge write":    {write: "MSET stock:1 5" + huge.String(), read: "GET stock:1"},
 		"without a lease": {write: "SET stock:1 5", read: "GET stock:1", redisHangs: true},
+		"a filtered log":  {write: "SET stock:1 5", read: "GET stock:1", filtered: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, server := private(t, products+"INSERT INTO products VALUES (3, 0)"+rows.String(), "--skip-log-bin")
+			options := []string{"--skip-log-bin"}
+			if c.filtered {
+				options = []string{"--log-bin=binlog", "--binlog-do-db=other"}
+			}
+			r, server := private(t, products+"INSERT INTO products VALUES (3, 0)"+rows.String(), options...)
 			disk := server.RestartOnDisk()
 			reader := r.Relayed().With(rig.Settings{ReadWait: 200 * time.Millisecond, ReadTimeout: 2 * time.Second, CacheTimeout: 500 * time.Millisecond}).Start()
 			writer := stallCommit(r.Relayed().Start(), disk, c.write)
@@ -51,6 +57,9 @@ func TestNoReadShowsACommitThatACrashTakesBack(t *testing.T) {
 			}
 
 			reader.Dial(t).Fails(c.read, "UNAVAILABLE")
+			if !strings.HasPrefix(c.write, "MSET") { // Only the rows under the writer's lock are refused.
+				reader.Retry("7", "GET", "stock:20")
+			}
 			server.Crash()
 			rig.Like(t, "-UNCERTAIN *", writer.ReadText())
 			disk.Resume()
@@ -63,20 +72,20 @@ func TestNoReadShowsACommitThatACrashTakesBack(t *testing.T) {
 
 func TestAReadWaitsForTheDiskOnlyIfItsRowIsBeingCommitted(t *testing.T) {
 	r, server := private(t, products, "--skip-log-bin")
-	disk := server.RestartOnDisk()
-	p := r.Relayed().With(rig.Settings{ReadWait: 200 * time.Millisecond}).Start()
-	writer, reader := stallCommit(p, disk, "SET stock:1 5"), p.Dial(t)
+	disk, p := server.RestartOnDisk(), r.Start()
+	writer, reader := stallCommit(r.Relayed().Start(), disk, "SET stock:1 5"), p.Dial(t)
 	rig.Eventually(t, "SQL shows the commit", func() bool { return r.Stock(1) == "5" })
-	reader.Pipe("GET stock:1")
+	reader.Pipe("GET stock:20", "GET stock:1")
 	var lock string
 	rig.Eventually(t, "the read waits", func() bool {
-		return r.DB.Get(&lock, "SELECT REGEXP_SUBSTR(info, 'lockstep:[a-z0-9:]+') FROM information_schema.processlist WHERE state = 'User lock'") == nil
+		return r.DB.Get(&lock, "SELECT REGEXP_SUBSTR(info, 'lockstep:[a-z0-9]+:commit:[0-9]+') FROM information_schema.processlist WHERE state = 'User lock'") == nil
 	})
-	p.Expect("7", "GET", "stock:20")
+	rig.Await(t, r.Redis.Client(), "7", "GET", "stock:20")
+	p.Warm("stock:2", "100")
 
 	disk.Resume()
 	writer.Reads(rig.OK)
-	require.Equal(t, "5", reader.ReadText())
+	require.Equal(t, []string{"7", "5"}, []string{reader.ReadText(), reader.ReadText()})
 	require.Equal(t, 1, r.Number("SELECT IS_FREE_LOCK($1)", lock), "the reader has kept the commit lock")
 }
 

@@ -69,7 +69,10 @@ func (b readBatch) rows(reads []*job.Read) []*store.Row {
 func (b readBatch) answerFromRows(reads []*job.Read) {
 	for _, read := range reads {
 		for i, key := range read.Keys {
-			if read.Values[i] = b.byKey[key].row.Values; b.byKey[key].row.Ambiguous {
+			row := &b.byKey[key].row
+			if read.Values[i] = row.Values; row.Blocked {
+				read.Err = job.ErrBlocked
+			} else if row.Ambiguous {
 				read.Err = key.Binding().SeveralRows()
 			}
 		}
@@ -91,7 +94,7 @@ func (b readBatch) probes() []int64 {
 func (b readBatch) fills(held map[int64]bool) []cache.Fill {
 	var fills []cache.Fill
 	for key, s := range b.byKey {
-		if s.cached.Lease == "" || s.row.Ambiguous || held[key.Row()] || held[key.Binding().Rows.Lock] {
+		if s.cached.Lease == "" || s.row.Ambiguous || s.row.Blocked || held[key.Row()] || held[key.Binding().Rows.Lock] {
 			continue
 		}
 		if s.cached.State == cache.WrongType { // It is no copy, so a fill would destroy the only one.

@@ -105,7 +105,11 @@ func (c *connection) greet() error {
 	c.id, _ = strconv.Atoi(facts[1])
 	c.server.maria = strings.Contains(facts[0], "MariaDB")
 	c.server.maxMessage, _ = strconv.Atoi(facts[2])
-	c.server.binaryLog = facts[6] == "1"
+	if facts[6] == "1" {
+		if c.server.binaryLog, err = c.logsAll(); err != nil {
+			return err
+		}
+	}
 	if err := c.checkTopology(); err != nil {
 		return err
 	}

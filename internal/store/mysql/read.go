@@ -44,7 +44,7 @@ func (d *database) Read(ctx context.Context, probe []int64, rows []*store.Row) (
 		if err != nil {
 			return err
 		}
-		return s.awaitCommits(d.locks, writers)
+		return s.awaitCommits(d.locks, writers, rows)
 	})
 	held := map[int64]bool{}
 	for i, id := range probe {

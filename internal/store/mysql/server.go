@@ -10,7 +10,7 @@ import (
 // server is what a connection leads to.
 type server struct {
 	maria      bool
-	binaryLog  bool
+	binaryLog  bool // it logs every commit before showing it
 	maxMessage int
 	// run names the server from one start to its stop. Nothing else tells a restored copy, or a crash that lost commits.
 	run      string
