@@ -12,7 +12,8 @@ import (
 	"lockstep/internal/rawsocket"
 )
 
-// startConstantServer answers each command with one value, and does nothing else. So its rate is the load generator's own limit.
+// startConstantServer answers each command with one value, and does nothing else.
+// It shows what the sockets and the load generator leave to gain.
 func startConstantServer(t *testing.T, value string) (addr string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
