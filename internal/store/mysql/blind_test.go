@@ -104,10 +104,10 @@ func TestBlindWritesOfNearSizesShareTheirPreparedStatements(t *testing.T) {
 	require.Equal(t, prepares, f.status("Com_stmt_prepare"))
 	if testenv.IsMariaDB(t) {
 		require.Equal(t, executes+2, f.status("Com_stmt_execute"))
-		require.Equal(t, sets+2, f.status("Com_set_option"), "one takes the locks, and one frees them")
+		require.Equal(t, sets+3, f.status("Com_set_option"), "one takes the rows' locks, one the commit lock, and one frees them")
 	} else {
 		require.Equal(t, executes+1, f.status("Com_stmt_execute"))
-		require.Equal(t, sets+3, f.status("Com_set_option"), "and one precedes the write")
+		require.Equal(t, sets+4, f.status("Com_set_option"), "and one precedes the write")
 	}
 	require.ErrorIs(t, f.set(view, []string{"1", "11"}, []string{"4", "4"}), store.ErrUntouched)
 	require.ErrorAs(t, f.set(view, []string{"1", "11"}, []string{"2", "-1"}), new(store.Refusal))
