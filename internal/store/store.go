@@ -147,6 +147,9 @@ type Row struct {
 // RowLocks are a row's lock and its table's. The row's writer holds one of them exclusively.
 type RowLocks struct{ Row, Table int64 }
 
+// AnyIn reports whether either lock is among those held.
+func (l RowLocks) AnyIn(held map[int64]bool) bool { return held[l.Row] || held[l.Table] }
+
 // Separator joins a row's ids. No id contains it.
 const Separator = mapping.Separator
 

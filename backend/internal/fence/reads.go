@@ -82,9 +82,9 @@ func (b readBatch) answerFromRows(reads []*job.Read) {
 // probes includes the tables' locks, which a huge write takes in place of its rows'.
 func (b readBatch) probes() []int64 {
 	var locks []int64
-	for key, s := range b.byKey {
+	for _, s := range b.byKey {
 		if s.cached.Lease != "" {
-			locks = append(locks, key.Row(), key.Binding().Rows.Lock)
+			locks = append(locks, s.row.Locks.Row, s.row.Locks.Table)
 		}
 	}
 	slices.Sort(locks)
@@ -94,7 +94,7 @@ func (b readBatch) probes() []int64 {
 func (b readBatch) fills(held map[int64]bool) []cache.Fill {
 	var fills []cache.Fill
 	for key, s := range b.byKey {
-		if s.cached.Lease == "" || s.row.Ambiguous || s.row.Blocked || held[key.Row()] || held[key.Binding().Rows.Lock] {
+		if s.cached.Lease == "" || s.row.Ambiguous || s.row.Blocked || s.row.Locks.AnyIn(held) {
 			continue
 		}
 		if s.cached.State == cache.WrongType { // It is no copy, so a fill would destroy the only one.

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"context"
 	"database/sql"
 	"fmt"
 	"strconv"
@@ -14,87 +13,10 @@ import (
 	"lockstep/test/testenv"
 )
 
-// blindFixture has one connection, so that its session's counters show how each statement went.
-type blindFixture struct {
-	*testing.T
-	ctx context.Context
-	app *testenv.Database
-	db  *database
-}
-
-func newBlindFixture(t *testing.T, schema string) *blindFixture {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	f := &blindFixture{T: t, ctx: ctx, app: testenv.NewMySQLDatabase(t, schema)}
-	f.db = f.open()
-	return f
-}
-
-func (f *blindFixture) open() *database {
-	db, err := Driver{}.Open(f.app.URL(), 1, func(string) {})
-	require.NoError(f, err)
-	f.Cleanup(func() { require.NoError(f, db.Close()) })
-	return db.(*database)
-}
-
-// view has table t's first column as its key, and all the others as its values.
-func (f *blindFixture) view() *store.View {
-	relation, err := f.db.Inspect(f.ctx, "t")
-	require.NoError(f, err)
-	return &store.View{Relation: relation, Keys: relation.Columns[:1], Columns: relation.Columns[1:]}
-}
-
-// blind makes changes, each from an id and its values. The text NULL stands for NULL.
-func blind(view *store.View, rows ...[]string) []store.Change {
-	changes := make([]store.Change, len(rows))
-	for i, row := range rows {
-		changes[i] = store.Change{Row: &store.Row{View: view, IDs: row[0]}, Plain: true, Unordered: true, Blind: true}
-		for j, value := range row[1:] {
-			changes[i].Columns = append(changes[i].Columns, j)
-			changes[i].Values = append(changes[i].Values, sql.NullString{String: value, Valid: value != "NULL"})
-		}
-	}
-	return changes
-}
-
-// set commits such changes.
-func (f *blindFixture) set(view *store.View, rows ...[]string) error {
-	f.Helper()
-	locks := []store.Lock{{ID: -1, Shared: true}}
-	for i := range rows {
-		locks = append(locks, store.Lock{ID: int64(i)})
-	}
-	tx, err := f.db.Begin(f.ctx, locks, nil, false)
-	require.NoError(f, err)
-	defer tx.Close()
-	if err := tx.Write(blind(view, rows...)); err != nil {
-		return err
-	}
-	return tx.Commit(time.Now().Add(time.Minute))
-}
-
-// warm commits one change. It sets the session's fencedVariable, so that the next write can be prepared.
-func (f *blindFixture) warm(view *store.View, row ...string) {
-	require.NoError(f, f.set(view, row))
-}
-
-func (f *blindFixture) status(name string) (n int) {
-	require.NoError(f, f.db.Once(f.ctx, func(s *session) error {
-		return s.query("SHOW SESSION STATUS LIKE '"+name+"'", func(row []sql.NullString) { n, _ = strconv.Atoi(row[1].String) })
-	}))
-	return n
-}
-
-func (f *blindFixture) scalar(query string) (text string) {
-	f.Helper()
-	require.NoError(f, f.app.DB.Get(&text, query))
-	return text
-}
-
 const counters = "CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v >= 0)); INSERT INTO t VALUES (1, 0), (2, 0), (3, 0);"
 
 func TestBlindWritesOfNearSizesShareTheirPreparedStatements(t *testing.T) {
-	f := newBlindFixture(t, counters)
+	f := newFixture(t, counters)
 	view := f.view()
 	f.warm(view, "1", "1")
 	f.warm(view, "1", "1")
@@ -115,7 +37,7 @@ func TestBlindWritesOfNearSizesShareTheirPreparedStatements(t *testing.T) {
 }
 
 func TestBlindWritesHonourKeepAndUndo(t *testing.T) {
-	f := newBlindFixture(t, counters)
+	f := newFixture(t, counters)
 	view := f.view()
 	f.warm(view, "1", "1")
 	tx, err := f.db.Begin(f.ctx, nil, nil, false)
@@ -153,8 +75,8 @@ func TestArgumentsMeanWhatLiteralsDo(t *testing.T) {
 		t.Run(c.key+" to "+c.value, func(t *testing.T) {
 			t.Parallel()
 			schema := fmt.Sprintf("CREATE TABLE t (id %s PRIMARY KEY, v %s, w int); INSERT INTO t (id) VALUES ('%s'), ('%s')", c.key, c.value, c.one, c.two)
-			byArguments, byText := newBlindFixture(t, schema), newBlindFixture(t, schema)
-			outcome := func(f *blindFixture, view *store.View, a, b string) string {
+			byArguments, byText := newFixture(t, schema), newFixture(t, schema)
+			outcome := func(f *fixture, view *store.View, a, b string) string {
 				err := f.set(view, []string{c.one, a, "1"}, []string{c.two, b, "2"})
 				return fmt.Sprint(err == nil, f.scalar("SELECT GROUP_CONCAT(IFNULL(HEX(CONCAT(v)), 'null'), '/', IFNULL(w, 0) ORDER BY id) FROM t"))
 			}
@@ -175,7 +97,7 @@ func TestAPreparedWriteFollowsAMigrationAndDoesNotWaitForOne(t *testing.T) {
 	if !testenv.IsMariaDB(t) {
 		return // MySQL's writes are never prepared.
 	}
-	f := newBlindFixture(t, counters)
+	f := newFixture(t, counters)
 	view := f.view()
 	f.warm(view, "1", "1")
 	require.NoError(t, f.db.Once(f.ctx, func(s *session) error { return s.exec("SET lock_wait_timeout = 3600, innodb_lock_wait_timeout = 3600") }))
@@ -202,7 +124,7 @@ func TestAPreparedWriteFollowsAMigrationAndDoesNotWaitForOne(t *testing.T) {
 }
 
 func TestAnUnfencedBlindWriteIsRecordedAfterAFencedOne(t *testing.T) {
-	f := newBlindFixture(t, counters)
+	f := newFixture(t, counters)
 	plain, fenced := f.view(), f.view()
 	fenced.FencedFrom = "changes"
 	install, err := f.db.Changes("changes").InstallSQL(f.ctx, []store.Watch{plain.Watch()})
@@ -222,7 +144,7 @@ func TestAnUnfencedBlindWriteIsRecordedAfterAFencedOne(t *testing.T) {
 
 // A frozen proxy's locks go only by the short wait_timeout, so no lock may be held without it.
 func TestPreparedLocksComeAllWithTheirTimeoutOrNotAtAll(t *testing.T) {
-	f := newBlindFixture(t, "")
+	f := newFixture(t, "")
 	locks := []store.Lock{{ID: -1, Shared: true}, {ID: 7}, {ID: 8}}
 	try := func() (state string, failure error) {
 		require.NoError(t, f.db.Once(f.ctx, func(s *session) error {
@@ -246,7 +168,7 @@ func TestPreparedLocksComeAllWithTheirTimeoutOrNotAtAll(t *testing.T) {
 }
 
 func TestWritesGoOnWhenTheServerPreparesNoMore(t *testing.T) {
-	f := newBlindFixture(t, counters)
+	f := newFixture(t, counters)
 	defer f.app.DB.MustExec("SET GLOBAL max_prepared_stmt_count = DEFAULT")
 	f.app.DB.MustExec("SET GLOBAL max_prepared_stmt_count = 0")
 	view := f.view()
@@ -258,7 +180,7 @@ func TestWritesGoOnWhenTheServerPreparesNoMore(t *testing.T) {
 }
 
 func TestAFailedScriptLeavesNoConnectionInAnotherDatabase(t *testing.T) {
-	f := newBlindFixture(t, "")
+	f := newFixture(t, "")
 	require.ErrorAs(t, f.db.Execute(f.ctx, "USE information_schema; DO nothing"), new(store.Refusal))
 	rows, err := f.db.ask(f.ctx, "SELECT DATABASE()")
 	require.NoError(t, err)

@@ -33,11 +33,11 @@ func (n lockNames) takeCommit(connection string) string {
 }
 
 // commitSQL fails by an overflow if it does not get the commit lock. resetSQL frees that.
-func (s *session) commitSQL(names lockNames) string {
-	if s.server.binaryLog {
+func (tx *transaction) commitSQL() string {
+	if tx.server.binaryLog {
 		return "COMMIT;"
 	}
-	return "SET @lockstep_committing = ~0 + (" + names.takeCommit(strconv.Itoa(s.id)) + " IS NOT TRUE);COMMIT;"
+	return "SET @lockstep_committing = ~0 + (" + tx.names.takeCommit(strconv.Itoa(tx.id)) + " IS NOT TRUE);COMMIT;"
 }
 
 func locksOf(rows []*store.Row) (locks []int64) {
@@ -87,12 +87,9 @@ func (s *session) awaitCommits(names lockNames, writers string, rows []*store.Ro
 	among := " IN (" + strings.Join(connections, ",") + ") IS NOT TRUE)"
 	var free string
 	err = s.query(flagsSQL(each(locks, func(id int64) string { return "(" + names.holder(id) + among })), func(row []sql.NullString) { free = row[1].String })
-	held := func(id int64) bool {
-		i, found := slices.BinarySearch(locks, id)
-		return found && !isSet(free, i)
-	}
+	held := heldAmong(locks, free)
 	for _, row := range rows {
-		if held(row.Locks.Row) || held(row.Locks.Table) {
+		if row.Locks.AnyIn(held) {
 			row.Blocked, row.Values = true, nil
 		}
 	}

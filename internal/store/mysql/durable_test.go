@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"database/sql"
 	"fmt"
 	"strconv"
 	"testing"
@@ -12,32 +11,10 @@ import (
 	"lockstep/internal/store"
 )
 
-// holder is a connection of the app's that plays a writer.
-func (f *blindFixture) holder() (conn *sql.Conn, id string) {
-	conn, err := f.app.DB.Conn(f.ctx)
-	require.NoError(f, err)
-	f.Cleanup(func() { _ = conn.Close() })
-	require.NoError(f, conn.QueryRowContext(f.ctx, "SELECT CONNECTION_ID()").Scan(&id))
-	return conn, id
-}
-
-func (f *blindFixture) do(conn *sql.Conn, expressions string) {
-	_, err := conn.ExecContext(f.ctx, "DO "+expressions)
-	require.NoError(f, err)
-}
-
-// awaitWaiter returns the connection that waits for a named lock.
-func (f *blindFixture) awaitWaiter() (id string) {
-	require.Eventually(f, func() bool {
-		return f.app.DB.Get(&id, "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User lock'") == nil
-	}, time.Minute, 2*time.Millisecond)
-	return id
-}
-
 func TestACommitThatBeginsDuringAReadBlocksOnlyItsRow(t *testing.T) {
 	for _, committing := range []bool{false, true} {
 		t.Run(fmt.Sprint(committing), func(t *testing.T) {
-			f := newBlindFixture(t, `CREATE TABLE a (id int PRIMARY KEY, v int); INSERT INTO a VALUES (1, 0), (2, 0);
+			f := newFixture(t, `CREATE TABLE a (id int PRIMARY KEY, v int); INSERT INTO a VALUES (1, 0), (2, 0);
 				CREATE FUNCTION gate() RETURNS int NO SQL RETURN GET_LOCK(DATABASE(), 60) - RELEASE_LOCK(DATABASE());
 				CREATE VIEW t AS SELECT id, v + gate() AS v FROM a`)
 			view := f.view()
@@ -63,7 +40,7 @@ func TestACommitThatBeginsDuringAReadBlocksOnlyItsRow(t *testing.T) {
 }
 
 func TestNothingIsCommittedWithoutTheCommitLock(t *testing.T) {
-	f := newBlindFixture(t, counters)
+	f := newFixture(t, counters)
 	view := f.view()
 	tx, err := f.db.Begin(f.ctx, []store.Lock{{ID: 1}}, nil, false)
 	require.NoError(t, err)

@@ -86,6 +86,17 @@ func flagsSQL(tests []string) string {
 
 func isSet(flags string, i int) bool { return i < len(flags) && flags[i] == '1' }
 
+// heldAmong takes flags with a 1 for each of the locks that is free. Missing flags count as held.
+func heldAmong(locks []int64, free string) map[int64]bool {
+	held := map[int64]bool{}
+	for i, id := range locks {
+		if !isSet(free, i) {
+			held[id] = true
+		}
+	}
+	return held
+}
+
 func each[T any](items []T, format func(T) string) []string {
 	texts := make([]string, len(items))
 	for i, item := range items {

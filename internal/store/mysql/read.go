@@ -46,13 +46,7 @@ func (d *database) Read(ctx context.Context, probe []int64, rows []*store.Row) (
 		}
 		return s.awaitCommits(d.locks, writers, rows)
 	})
-	held := map[int64]bool{}
-	for i, id := range probe {
-		if !isSet(free, i) {
-			held[id] = true
-		}
-	}
-	return held, err
+	return heldAmong(probe, free), err
 }
 
 func (d *database) ReadSQL(row *store.Row) string {

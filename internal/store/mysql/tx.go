@@ -207,7 +207,7 @@ func (tx *transaction) Commit(by time.Time) error {
 	if tx.savepoint > 0 { // It fails if the server has rolled the kept work back, where COMMIT would not.
 		q += fmt.Sprintf("RELEASE SAVEPOINT s%d;", tx.savepoint)
 	}
-	err := errors.Join(tx.socket.SetDeadline(by), tx.exec(q+tx.commitSQL(tx.names)+resetSQL))
+	err := errors.Join(tx.socket.SetDeadline(by), tx.exec(q+tx.commitSQL()+resetSQL))
 	if tx.committed = err == nil; !tx.committed {
 		// No error proves a rollback here: it may have come after the commit.
 		tx.failure = errors.New(err.Error())
