@@ -11,4 +11,4 @@ func Wrap(socket net.Conn) net.Conn { return socket }
 func Offer(net.Conn, []byte) int { return 0 }
 
 // Intercept only reads here.
-func Intercept(socket net.Conn, p []byte, _ func([]byte) bool) (int, error) { return socket.Read(p) }
+func Intercept(socket net.Conn, p []byte, _ Interceptor) (int, error) { return socket.Read(p) }

@@ -39,7 +39,7 @@ type conn struct {
 	net.Conn
 	raw     syscall.RawConn
 	in, out direction
-	take    func(input []byte) bool // of the read under way; may be nil
+	first   Interceptor // of the read under way; may be nil
 }
 
 // direction holds a call's arguments and results, as a closure for each call would allocate.
@@ -64,14 +64,14 @@ func (c *conn) sendOnce(fd uintptr) (done bool) {
 
 func (c *conn) Read(p []byte) (int, error) { return c.read(p, nil) }
 
-func (c *conn) read(p []byte, take func([]byte) bool) (int, error) {
+func (c *conn) read(p []byte, first Interceptor) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	d := &c.in
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.buffer, c.take = p, take
+	d.buffer, c.first = p, first
 	err := c.raw.Read(d.attempt)
 	switch d.buffer = nil; {
 	case err != nil:

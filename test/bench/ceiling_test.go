@@ -35,9 +35,18 @@ func startConstantServer(t *testing.T, value string) (addr string) {
 func answerAll(socket net.Conn, reply []byte) {
 	defer socket.Close()
 	in := make([]byte, 4096)
-	replies := bytes.Repeat(reply, len(in))
-	_, _ = rawsocket.Intercept(socket, in, func(input []byte) bool {
-		_, err := socket.Write(replies[:len(reply)*bytes.Count(input, []byte("*"))])
-		return err == nil
-	})
+	_, _ = rawsocket.Intercept(socket, in, constantReplies{socket, bytes.Repeat(reply, len(in)), len(reply)})
 }
+
+type constantReplies struct {
+	socket  net.Conn
+	replies []byte
+	size    int // of each
+}
+
+func (c constantReplies) Take(input []byte) bool {
+	_, err := c.socket.Write(c.replies[:c.size*bytes.Count(input, []byte("*"))])
+	return err == nil
+}
+
+func (constantReplies) Finish() int { return 0 }

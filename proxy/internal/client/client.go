@@ -3,6 +3,7 @@ package client
 
 import (
 	"errors"
+	"runtime/debug"
 
 	"lockstep/backend"
 	"lockstep/internal/resp"
@@ -107,4 +108,12 @@ func (c *Client) Refuse(err error) {
 func (c *Client) Quit() {
 	c.Pipeline.Settle()
 	c.Out.close()
+}
+
+// CloseOnPanic, when deferred, keeps a fault in one client's command from ending the process.
+func (c *Client) CloseOnPanic() {
+	if cause := recover(); cause != nil {
+		c.Log.Error("a command panicked", "cause", cause, "stack", string(debug.Stack()))
+		_ = c.Out.conn.Close()
+	}
 }

@@ -36,20 +36,28 @@ func (c *Client) MayFetch() bool {
 // Window is the most commands that may be under way together.
 func (p *Pipeline) Window() int { return p.window }
 
-// Fetch reads the keys in a shared MGET. It returns Redis's replies if they are small and can be trusted, and otherwise nil.
-// The segment must be empty, and DropFetched must follow once the GETs are answered.
-func (p *Pipeline) Fetch(gets Gets) (replies []byte) {
+// PrepareFetch takes the keys for Fetch. The segment must be empty, and DropFetched must follow once the GETs are answered.
+func (p *Pipeline) PrepareFetch(gets Gets) {
 	f, batch := &p.fetched, p.emptyBatch()
 	if *f = (fetched{Gets: gets}); gets.Strict {
 		f.passErr = p.copies.Pass()
 	}
 	batch.Requests, batch.Count = append(batch.Requests, gets.Keys...), gets.Count
-	if f.err = p.redis.link(false).Do(batch); errors.Is(f.err, upstream.ErrAbandoned) {
+}
+
+// Fetch reads the keys in a shared MGET, and may return before it is done. The Client then belongs to the
+// call of then, on any goroutine, which must pass its error to Fetched and must not block.
+func (p *Pipeline) Fetch(then func(error)) { p.redis.link(false).DoThen(p.batch, then) }
+
+// Fetched returns Redis's replies if they are small and can be trusted, and otherwise nil.
+func (p *Pipeline) Fetched(err error) (replies []byte) {
+	f := &p.fetched
+	if f.err = err; errors.Is(err, upstream.ErrAbandoned) {
 		p.batch = nil
 		return nil
 	}
-	f.replies = batch.Replies
-	if f.err != nil || f.passErr != nil || len(f.replies) > keptBuffer || p.env.Backend.Trust() != gets.Trust {
+	f.replies = p.batch.Replies
+	if err != nil || f.passErr != nil || len(f.replies) > keptBuffer || p.env.Backend.Trust() != f.Trust {
 		return nil
 	}
 	return f.replies

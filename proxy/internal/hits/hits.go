@@ -9,28 +9,50 @@ import (
 	"lockstep/proxy/internal/stats"
 )
 
-// Shortcut belongs to one client's goroutine.
+// Shortcut is one client's wire.Shortcut.
 type Shortcut struct {
-	c    *client.Client
-	gets client.Gets
+	c        *client.Client
+	watching func() bool
+	fetched  func(error) // made once, to spare each GET an allocation
+	done     func(answered bool)
+	gets     client.Gets
 
 	// For each GET:
 	keys     [][]byte
 	validity []int // how many replies go before its value
 }
 
-// New returns a client's Shortcut.
-func New(c *client.Client) *Shortcut { return &Shortcut{c: c} }
+// New returns a client's Shortcut. watching reports that the client's reads must be noted for a WATCH.
+func New(c *client.Client, watching func() bool) *Shortcut {
+	s := &Shortcut{c: c, watching: watching}
+	s.fetched = func(err error) { s.done(s.answer(err)) }
+	return s
+}
 
-// Answer replies to input that is only whole GETs, each of them a hit. Otherwise it replies to nothing,
-// and the client's Pipeline keeps what Redis has said, so that a miss costs no second trip.
-func (s *Shortcut) Answer(input []byte) bool {
+// Accepts takes input that is only whole GETs of keys that may be read from Redis.
+func (s *Shortcut) Accepts(input []byte) bool {
 	c := s.c
-	if !c.MayFetch() || !s.parse(input) || len(s.keys) > c.Pipeline.Window() {
+	defer c.CloseOnPanic()
+	if s.watching() || !c.MayFetch() || !s.parse(input) || len(s.keys) > c.Pipeline.Window() {
 		return false
 	}
 	s.gets.Began = c.Stats.Clock()
-	if !s.collect(c.Pipeline.Fetch(s.gets)) {
+	c.Pipeline.PrepareFetch(s.gets)
+	return true
+}
+
+// Start replies to the GETs if each is a hit. Otherwise it replies to none, and the client's
+// Pipeline keeps what Redis has said, so that a miss costs no second trip.
+func (s *Shortcut) Start(done func(answered bool)) {
+	s.done = done
+	s.c.Pipeline.Fetch(s.fetched)
+}
+
+// answer may run on a goroutine that all clients share, so it must not wait.
+func (s *Shortcut) answer(err error) bool {
+	c := s.c
+	defer c.CloseOnPanic()
+	if !s.collect(c.Pipeline.Fetched(err)) {
 		return false
 	}
 	c.Pipeline.DropFetched()

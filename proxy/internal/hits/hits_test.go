@@ -25,13 +25,24 @@ func admitted(t *testing.T, c *clienttest.Client) *clienttest.Client {
 	return c
 }
 
+func shortcutOf(c *clienttest.Client) *Shortcut { return New(c.Client, func() bool { return false }) }
+
+// finish runs input that the Shortcut has accepted.
+func finish(s *Shortcut) (answered bool) {
+	outcome := make(chan bool, 1)
+	s.Start(func(answered bool) { outcome <- answered })
+	return <-outcome
+}
+
+func answer(s *Shortcut, input []byte) bool { return s.Accepts(input) && finish(s) }
+
 func TestOnlyInputThatIsAllHitsIsAnswered(t *testing.T) {
 	p := clienttest.Start(t)
 	long := strings.Repeat("v", 12_000)
 	p.Direct("MSET stock:1 a stock:2 `` cart:1 c stock:01 odd plain p name:1 elsewhere stock:5 " + long + " stock:6 " + long + long)
 	p.Direct("HSET stock:4 f v")
 	c := admitted(t, p.Connect())
-	s, hits := New(c.Client), 0
+	s, hits := shortcutOf(c), 0
 	for commands, want := range map[string]string{
 		"GET stock:1":                          "a",
 		"get stock:1; GET cart:1; GET stock:2": "a, c, ",
@@ -46,14 +57,14 @@ func TestOnlyInputThatIsAllHitsIsAnswered(t *testing.T) {
 		"GET stock:1; PING":                    "",
 		"GET stock:1; SET stock:1 2":           "",
 	} {
-		assert.Equal(t, want != "", s.Answer(encode(commands)), commands)
+		assert.Equal(t, want != "", answer(s, encode(commands)), commands)
 		assert.Equal(t, want, c.Replies(), commands)
 		if want != "" {
 			hits += strings.Count(commands, ";") + 1
 		}
 	}
 	whole := encode("GET stock:1; GET stock:1")
-	assert.False(t, s.Answer(whole[:len(whole)-1]))
+	assert.False(t, answer(s, whole[:len(whole)-1]))
 	assert.EqualValues(t, hits, p.Totals().Hits)
 	assert.EqualValues(t, hits, p.Totals().Commands)
 	assert.EqualValues(t, 3, p.Stats.Hot.Ranked()[0].Requests, "stock:1")
@@ -63,7 +74,7 @@ func TestAClientWhoseStateBearsOnAReadIsLeftToTheGeneralPath(t *testing.T) {
 	p := clienttest.Start(t)
 	p.Direct("SET stock:1 a")
 	declines := func(why string, c *clienttest.Client) {
-		assert.False(t, New(c.Client).Answer(encode("GET stock:1")), why)
+		assert.False(t, answer(shortcutOf(c), encode("GET stock:1")), why)
 		assert.Empty(t, c.Replies(), why)
 	}
 	for why, change := range map[string]func(*clienttest.Client){
@@ -80,10 +91,11 @@ func TestAClientWhoseStateBearsOnAReadIsLeftToTheGeneralPath(t *testing.T) {
 		change(c)
 		declines(why, c)
 	}
+	assert.False(t, New(admitted(t, p.Connect()).Client, func() bool { return true }).Accepts(encode("GET stock:1")), "WATCH")
 	declines("key rules", admitted(t, p.ConnectAs("narrow", "+@all ~stock:*")))
 
 	revoked := admitted(t, p.ConnectAs("wide", "+@all ~* &*"))
-	require.True(t, New(revoked.Client).Answer(encode("GET stock:1")))
+	require.True(t, answer(shortcutOf(revoked), encode("GET stock:1")))
 	revoked.Replies()
 	p.Direct("ACL SETUSER wide resetpass >other")
 	p.Learn(t.Context())
@@ -94,10 +106,10 @@ func TestAValueIsNoHitIfTrustEndedWhileItWasRead(t *testing.T) {
 	p := clienttest.Start(t)
 	p.Direct("SET stock:1 old")
 	c := admitted(t, p.Connect())
-	s := New(c.Client)
-	require.True(t, s.parse(encode("GET stock:1")))
-	require.NotNil(t, c.Pipeline.Fetch(s.gets))
+	s := shortcutOf(c)
+	require.True(t, answer(s, encode("GET stock:1")))
+	require.True(t, s.Accepts(encode("GET stock:1")))
 	p.Backend.Resweep()
 	p.Direct("SET stock:1 old")
-	require.Nil(t, c.Pipeline.Fetch(s.gets))
+	require.False(t, finish(s))
 }

@@ -83,3 +83,6 @@ func (s *Shared) overLinks(batches []*nodeBatch) {
 		}
 	}
 }
+
+// DoThen passes Do's result to then.
+func (s *Shared) DoThen(b *upstream.Batch, then func(error)) { then(s.Do(b)) }

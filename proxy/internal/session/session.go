@@ -2,7 +2,6 @@
 package session
 
 import (
-	"runtime/debug"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -31,7 +30,6 @@ type Session struct {
 	conn   *wire.Conn
 	c      *client.Client
 	txn    *txn.State
-	hits   *hits.Shortcut
 	keys   []int // scratch
 
 	fetched bool // the commands in hand were all GETs of mapped keys when the shortcut asked Redis for them
@@ -44,9 +42,8 @@ func New(shared *Shared, conn *wire.Conn) *Session {
 	conn.SetAnonymous(c.Login.User == nil)
 	state := txn.New(c, &shared.Transactions)
 	state.Memory = conn.OpenAccount()
-	s := &Session{shared: shared, conn: conn, c: c, txn: state, hits: hits.New(c)}
-	conn.SetShortcut(s.shortcut)
-	return s
+	conn.SetShortcut(hits.New(c, state.Watching))
+	return &Session{shared: shared, conn: conn, c: c, txn: state}
 }
 
 // End follows the client's leaving.
@@ -59,7 +56,7 @@ func (s *Session) End() {
 
 // Serve takes all the commands that have come, so that a pipeline is batched.
 func (s *Session) Serve(first redcon.Command) {
-	defer s.closeOnPanic()
+	defer s.c.CloseOnPanic()
 	pipeline := s.conn.Pipeline()
 	s.fetched = s.c.Pipeline.HasFetched()
 	s.c.Stats.Commands.Add(int64(1 + len(pipeline)))
@@ -73,18 +70,6 @@ func (s *Session) Serve(first redcon.Command) {
 		s.c.Pipeline.DropFetched()
 		s.c.Copies.Waited = s.c.Copies.Waited && s.conn.More() // Commands sent during a wait must not wait again.
 		s.c.Out.Flush()
-	}
-}
-
-func (s *Session) shortcut(input []byte) bool {
-	defer s.closeOnPanic()
-	return !s.txn.Watching() && s.hits.Answer(input)
-}
-
-func (s *Session) closeOnPanic() {
-	if cause := recover(); cause != nil {
-		s.c.Log.Error("a command panicked", "cause", cause, "stack", string(debug.Stack()))
-		_ = s.conn.Close()
 	}
 }
 

@@ -133,6 +133,9 @@ func (c *connection) write() error {
 	for range c.wake {
 		// Let the clients that are ready add their commands: the system call is most of the cost.
 		runtime.Gosched()
+		if one := runtime.GOMAXPROCS(0) == 1; one != c.pool.oneThread.Load() {
+			c.pool.oneThread.Store(one)
+		}
 		c.mu.Lock()
 		if c.err != nil {
 			c.mu.Unlock()
@@ -226,7 +229,11 @@ func (c *connection) read() error {
 		if err != nil {
 			return err
 		}
-		if c.settle(b) {
+		then, served := c.settle(b)
+		if then != nil {
+			then(b.err)
+		}
+		if served {
 			return net.ErrClosed
 		}
 	}
@@ -281,20 +288,24 @@ func (c *connection) head() *Batch {
 	return c.sent[c.next]
 }
 
-// settle wakes the head's client, and reports whether the connection has served its time.
-func (c *connection) settle(b *Batch) bool {
+// settle wakes the head's client, or else returns what to call in its place. It also reports whether the connection has served its time.
+func (c *connection) settle(b *Batch) (then func(error), served bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	b.finish(b.err)
+	if !b.finished && b.then != nil {
+		then, b.finished = b.then, true
+	} else {
+		b.finish(b.err)
+	}
 	c.sent[c.next] = nil
 	if c.next++; !c.idle() {
-		return false
+		return then, false
 	}
 	c.near = c.near || time.Since(c.began) < nearTrip
 	if len(c.unsent) > 0 {
 		c.signal()
 	}
-	return c.retired && len(c.unsent) == 0
+	return then, c.retired && len(c.unsent) == 0
 }
 
 type readerFunc func([]byte) (int, error)

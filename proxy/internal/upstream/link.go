@@ -32,13 +32,18 @@ type Batch struct {
 	err      error
 	merged   int // on the first Batch of an MGET, how many share it
 	outcome  chan error
-	finished bool // the connection's lock guards it
+	then     func(error) // if set, it takes the place of outcome
+	finished bool        // the connection's lock guards it
 }
 
 // finish wakes the client, unless it has stopped waiting.
 func (b *Batch) finish(err error) {
-	if !b.finished {
-		b.finished = true
+	if b.finished {
+		return
+	}
+	if b.finished = true; b.then != nil {
+		go b.then(err)
+	} else {
 		b.outcome <- err
 	}
 }
@@ -65,12 +70,24 @@ func (l *Link) Do(b *Batch) error {
 	return b.Wait()
 }
 
+// DoThen passes Do's result to then, which must not block. If the process has one thread, DoThen returns at once, and the
+// connection's reader calls then, which saves a switch of goroutines. With more, the clients do better to answer side by side.
+func (l *Link) DoThen(b *Batch, then func(error)) {
+	if !l.pool.oneThread.Load() {
+		then(l.Do(b))
+	} else if err := l.start(b, then); err != nil {
+		then(err)
+	}
+}
+
 // Start sends a Batch. Unless that fails, the caller must Wait.
-func (l *Link) Start(b *Batch) error {
+func (l *Link) Start(b *Batch) error { return l.start(b, nil) }
+
+func (l *Link) start(b *Batch, then func(error)) error {
 	if b.outcome == nil {
 		b.outcome = make(chan error, 1)
 	}
-	b.Replies, b.Sent, b.err, b.merged, b.finished = b.Replies[:0], false, nil, 0, false
+	b.Replies, b.Sent, b.err, b.merged, b.finished, b.then = b.Replies[:0], false, nil, 0, false, then
 	c := l.current.Load()
 	for {
 		if c != nil && c.submit(b) {

@@ -288,3 +288,53 @@ func TestGETsWaitForTheLastReplyOnlyOfARedisThatIsNear(t *testing.T) {
 		redis.expect("MGET c")
 	})
 }
+
+// doThen returns what then will be given, once DoThen has returned without waiting for Redis.
+func doThen(link *Link, b *Batch) <-chan error {
+	link.pool.oneThread.Store(true)
+	outcome := make(chan error, 2)
+	link.DoThen(b, func(err error) { outcome <- err })
+	return outcome
+}
+
+func TestThenIsCalledOnceHoweverABatchEnds(t *testing.T) {
+	for name, c := range map[string]struct {
+		redis   func(peer)
+		err     error
+		replies string
+	}{
+		"a reply":      {func(redis peer) { redis.send("*1\r\n$1\r\nA\r\n") }, nil, "$1\r\nA\r\n"},
+		"a hang-up":    {func(redis peer) { _ = redis.Close() }, ErrClosed, ""},
+		"a late reply": {func(redis peer) { time.Sleep(2 * time.Second); redis.send("*1\r\n$1\r\nA\r\n") }, ErrAbandoned, "$1\r\nA\r\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			overPipes(t, func(t *testing.T, p *pipes) {
+				b := gets("a")
+				b.HasFallback = true
+				outcome := doThen(p.Acquire(Profile{}), b)
+				redis := p.accept()
+				redis.expect("MGET a")
+				c.redis(redis)
+				require.ErrorIs(t, <-outcome, c.err)
+				synctest.Wait()
+				assert.Equal(t, c.replies, string(b.Replies))
+				assert.Empty(t, outcome)
+			})
+		})
+	}
+}
+
+func TestABatchThatHadAThenCanBeWaitedFor(t *testing.T) {
+	overPipes(t, func(t *testing.T, p *pipes) {
+		link, b := p.Acquire(Profile{}), gets("a")
+		outcome := doThen(link, b)
+		redis := p.accept()
+		redis.expect("MGET a")
+		redis.send("*1\r\n$1\r\nA\r\n")
+		require.NoError(t, <-outcome)
+		p.start(link, b)
+		redis.expect("MGET a")
+		redis.send("*1\r\n$1\r\nB\r\n")
+		assert.Equal(t, "$1\r\nB\r\n", repliesTo(t, b))
+	})
+}

@@ -24,13 +24,13 @@ type Conn struct {
 	tls      *tls.Conn // nil without TLS
 	stream   net.Conn  // tls, or else out
 
-	in        input
-	pipeline  pipeline
-	shortcut  shortcut
-	readErr   error // follows the buffered commands
-	promised  bool  // More has said yes since the last Read
-	handshook bool
-	anonymous bool
+	in          input
+	pipeline    pipeline
+	interceptor *interceptor // nil without a Shortcut
+	readErr     error        // follows the buffered commands
+	promised    bool         // More has said yes since the last Read
+	handshook   bool
+	anonymous   bool
 
 	reading sync.Mutex // held while a read of stream is under way
 	writing sync.Mutex // held while a write to stream is under way

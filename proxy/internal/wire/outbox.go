@@ -87,6 +87,12 @@ func (o *outbox) onProgress(notify func()) {
 	o.notify = notify
 }
 
+func (o *outbox) isEmpty() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.backlog.size == 0
+}
+
 func (o *outbox) awaitRoom() error {
 	if o.backlog.size > o.limit && !o.exempted {
 		if o.waiters++; o.waiters == 1 {

@@ -12,44 +12,73 @@ import (
 // hangUpDelay is how late a client's end of input may be seen, if it came along with commands that the shortcut took.
 const hangUpDelay = 200 * time.Millisecond
 
-// shortcut is a way past redcon for the commands that matter most to speed.
-type shortcut struct {
-	take  func(input []byte) bool // nil if there is none
-	timed bool                    // the socket has a read deadline of hangUpDelay
+// Shortcut is a way past redcon for the commands that matter most to speed. It must not Watch.
+type Shortcut interface {
+	// Accepts is offered input whenever all earlier commands have been handled, and their replies sent. The input is unchecked, and may end anywhere.
+	Accepts(input []byte) bool
+	// Start follows a yes, and must lead to one call of done, from any goroutine. By then it has replied to all of the input,
+	// or else to none, and Read returns that input. One Write of up to budget.Small bytes does not wait.
+	Start(done func(answered bool))
 }
 
-// SetShortcut offers input to answer, before Read returns it, whenever all earlier commands have been handled.
-// The input is unchecked, and may end anywhere. answer reports that it has replied to all of it, or else must reply to none.
-// It runs on the handler's goroutine, and must not Watch. There is no shortcut with TLS, or under limits that such input could exceed.
-func (c *Conn) SetShortcut(answer func(input []byte) bool) {
+// interceptor runs a Shortcut. The handler's goroutine goes back to waiting for input meanwhile, so an answer need not wake it.
+type interceptor struct {
+	Shortcut
+	conn    *Conn
+	done    func(answered bool)
+	outcome chan bool
+	taken   int  // the size of the input whose outcome is still to be received
+	timed   bool // the socket may have a read deadline
+}
+
+// SetShortcut does nothing with TLS, or under limits that a Shortcut's input could exceed.
+func (c *Conn) SetShortcut(shortcut Shortcut) {
 	if limits := &c.listener.limits; c.tls != nil || min(limits.ValueSize, limits.RequestSize) < releaseSize || limits.Arguments < 2 {
 		return
 	}
-	c.shortcut.take = func(input []byte) bool {
-		if !answer(input) {
-			return false
+	outcome := make(chan bool, 1)
+	c.interceptor = &interceptor{Shortcut: shortcut, conn: c, outcome: outcome, done: func(answered bool) {
+		if !answered { // This precedes the outcome, after which readFresh clears the deadline.
+			c.setReadDeadline(longAgo)
 		}
-		if !c.shortcut.timed {
-			c.shortcut.timed = true
-			c.setReadDeadline(time.Now().Add(hangUpDelay))
-		}
-		return true
+		outcome <- answered
+	}}
+}
+
+func (i *interceptor) Take(input []byte) bool {
+	if !i.conn.out.isEmpty() || !i.Accepts(input) {
+		return false
 	}
+	if !i.timed {
+		i.timed = true
+		i.conn.setReadDeadline(time.Now().Add(hangUpDelay))
+	}
+	i.taken = len(input)
+	i.Start(i.done)
+	return true
+}
+
+func (i *interceptor) Finish() (givenBack int) {
+	if i.taken > 0 && !<-i.outcome {
+		givenBack = i.taken
+	}
+	i.taken = 0
+	return givenBack
 }
 
 // readFresh is readStream for input that begins with a command.
 func (c *Conn) readFresh(p []byte) (int, error) {
-	if c.shortcut.take == nil {
+	if c.interceptor == nil {
 		return c.readStream(p)
 	}
 	c.reading.Lock()
 	defer c.reading.Unlock()
 	for !c.stopping.Load() {
-		n, err := rawsocket.Intercept(c.out.Conn, p, c.shortcut.take)
-		if !c.shortcut.timed {
+		n, err := rawsocket.Intercept(c.out.Conn, p, c.interceptor)
+		if !c.interceptor.timed {
 			return n, err
 		}
-		c.shortcut.timed = false
+		c.interceptor.timed = false
 		c.setReadDeadline(time.Time{})
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err

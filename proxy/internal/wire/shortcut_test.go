@@ -14,17 +14,31 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// withShortcut returns a connection whose shortcut answers a lone PING in its own way, and calls meanwhile first.
+// pingShortcut takes a lone PING, which it answers in its own way, and a lone ECHO of "miss", which it gives back.
+// It does both on another goroutine, and calls meanwhile first.
+type pingShortcut struct {
+	conn      *Conn
+	meanwhile func()
+	answers   bool
+}
+
+func (p *pingShortcut) Accepts(input []byte) bool {
+	p.answers = string(input) == encode("PING")
+	return p.answers || string(input) == encode("ECHO", "miss")
+}
+
+func (p *pingShortcut) Start(done func(answered bool)) {
+	go func() {
+		if p.meanwhile(); p.answers {
+			_, _ = p.conn.Write([]byte("+SHORT\r\n"))
+		}
+		done(p.answers)
+	}()
+}
+
 func withShortcut(s *server, meanwhile func()) net.Conn {
 	client, c := s.hold("")
-	c.SetShortcut(func(input []byte) bool {
-		if string(input) != encode("PING") {
-			return false
-		}
-		meanwhile()
-		_, _ = c.Write([]byte("+SHORT\r\n"))
-		return true
-	})
+	c.SetShortcut(&pingShortcut{conn: c, meanwhile: meanwhile})
 	s.proceed <- struct{}{}
 	expect(s.t, client, "+OK\r\n")
 	return client
@@ -54,17 +68,49 @@ func TestAClientOutlastsTheShortcutsDeadline(t *testing.T) {
 	}
 }
 
-func TestInputThatComesWhileTheShortcutRunsIsRead(t *testing.T) {
-	var client net.Conn
-	ready := make(chan struct{})
-	client = withShortcut(start(t, options{}), func() {
-		<-ready
-		_, err := io.WriteString(client, encode("ECHO", "a"))
-		assert.NoError(t, err)
-	})
-	close(ready)
+func TestInputThatComesWhileTheShortcutRunsWaitsItsTurn(t *testing.T) {
+	for first, reply := range map[string]string{encode("PING"): "+SHORT\r\n", encode("ECHO", "miss"): "$4\r\nmiss\r\n"} {
+		running, proceed := make(chan struct{}), make(chan struct{})
+		client := withShortcut(start(t, options{}), func() {
+			close(running)
+			<-proceed
+		})
+		send(t, client, first)
+		receive(t, running)
+		send(t, client, encode("ECHO", "a"))
+		time.Sleep(20 * time.Millisecond) // for that input to wake the reader
+		close(proceed)
+		expect(t, client, reply+"$1\r\na\r\n")
+	}
+}
+
+// The rounds would outlast hangTimeout if each waited for hangUpDelay.
+func TestInputThatTheShortcutGivesBackIsHandledAtOnce(t *testing.T) {
+	client := withShortcut(start(t, options{}), func() {})
+	require.NoError(t, client.SetDeadline(time.Now().Add(hangTimeout)))
+	for range 2 * hangTimeout / hangUpDelay {
+		send(t, client, encode("ECHO", "miss"))
+		expect(t, client, "$4\r\nmiss\r\n")
+	}
+}
+
+func TestAShortcutMayOutlastItsDeadline(t *testing.T) {
+	client := withShortcut(start(t, options{}), func() { time.Sleep(hangUpDelay + 50*time.Millisecond) })
+	send(t, client, encode("ECHO", "miss"))
+	expect(t, client, "$4\r\nmiss\r\n")
 	send(t, client, encode("PING"))
-	expect(t, client, "+SHORT\r\n$1\r\na\r\n")
+	expect(t, client, "+SHORT\r\n")
+}
+
+// Its Write could wait for such a client, and hold up all who share the goroutine.
+func TestThereIsNoShortcutWhileRepliesAreUnsent(t *testing.T) {
+	_, c := start(t, options{}).hold("")
+	c.SetShortcut(&pingShortcut{conn: c, meanwhile: func() {}})
+	require.True(t, c.interceptor.Take([]byte(encode("PING"))))
+	require.Zero(t, c.interceptor.Finish())
+	_, err := c.Write(make([]byte, 32<<20))
+	require.NoError(t, err)
+	require.False(t, c.interceptor.Take([]byte(encode("PING"))))
 }
 
 func TestAnEndOfInputThatComesWithTheShortcutsCommandIsSeen(t *testing.T) {
