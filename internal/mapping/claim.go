@@ -120,7 +120,7 @@ func (m *Matcher) Match(buffer [][]byte, db int, name []byte) (ids [][]byte, can
 
 // IsCanonical reports whether a key in the mapping's database is the mapping's, in its canonical spelling.
 func (m *Matcher) IsCanonical(name []byte) bool {
-	if m.Keys.EndsInPlainInteger(name, m.IDs) {
+	if m.Keys.PlainDigits(name, m.IDs) > 0 {
 		return true
 	}
 	var buffer [4][]byte

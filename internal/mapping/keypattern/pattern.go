@@ -84,22 +84,27 @@ func (p *Pattern) MatchAs(dst [][]byte, key []byte, types []Type) ([][]byte, boo
 	return ids, true
 }
 
-// EndsInPlainInteger is a quick test for the commonest key: a literal, and then an integer in its canonical spelling
-// that is too short to be out of range. It never accepts a key that MatchAs and Canonical would not.
-func (p *Pattern) EndsInPlainInteger(key []byte, types []Type) bool {
+// PlainDigits is a quick test for the commonest key: a literal, and then a plain integer that is too short to be out of range.
+// It returns that integer's length, or else 0. It never accepts a key that MatchAs and Canonical would not.
+func (p *Pattern) PlainDigits(key []byte, types []Type) int {
 	if len(types) != 1 || types[0] > Int64 || p.literals[1] != "" || p.HasRest() {
-		return false
+		return 0
 	}
 	id, ok := cutPrefix(key, p.literals[0])
-	if !ok || len(id) == 0 || len(id) > safeDigits[types[0]] || id[0] == '0' {
-		return false
+	if !ok || len(id) > safeDigits[types[0]] || !IsPlainInteger(id) {
+		return 0
 	}
-	for _, c := range id {
+	return len(id)
+}
+
+// IsPlainInteger reports whether the text is a positive integer in its canonical spelling.
+func IsPlainInteger(text []byte) bool {
+	for _, c := range text {
 		if c-'0' > 9 {
 			return false
 		}
 	}
-	return true
+	return len(text) > 0 && text[0] != '0'
 }
 
 var safeDigits = [...]int{Int16: 4, Int32: 9, Int64: 18}

@@ -103,7 +103,8 @@ func TestTheQuickTestAcceptsOnlyCanonicalKeys(t *testing.T) {
 		for _, id := range []string{"", "0", "7", "07", "-7", "+7", "7a", "7:7", "70", "9999", "32768", "999999999", "2147483648", "999999999999999999", "9223372036854775808"} {
 			for kind := Int16; kind <= Bool; kind++ {
 				for _, key := range []string{p.Format([]string{id}), "k:" + id, "j:" + id} {
-					if !p.EndsInPlainInteger([]byte(key), []Type{kind}) {
+					digits := p.PlainDigits([]byte(key), []Type{kind})
+					if digits == 0 {
 						continue
 					}
 					accepted++
@@ -112,6 +113,7 @@ func TestTheQuickTestAcceptsOnlyCanonicalKeys(t *testing.T) {
 					canonical, ok := kind.Canonical(ids[0])
 					require.True(t, ok, "%s as %s", key, kind)
 					require.Equal(t, ids[0], canonical)
+					require.Len(t, canonical, digits)
 				}
 			}
 		}

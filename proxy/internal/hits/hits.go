@@ -70,8 +70,8 @@ func (s *Shortcut) parse(input []byte) bool {
 	*g, s.keys, s.validity = client.Gets{Keys: g.Keys[:0], Trust: s.c.Backend.Trust()}, s.keys[:0], s.validity[:0]
 	var of *schema.Binding
 	for len(input) > 0 {
-		var argument, key []byte
-		if argument, key, input = cutGet(input); argument == nil {
+		argument, key, rest := cutGet(input)
+		if argument == nil {
 			return false
 		}
 		if of == nil || !of.Matcher.IsCanonical(key) { // Most keys of a pipeline have the mapping of the one before.
@@ -84,14 +84,31 @@ func (s *Shortcut) parse(input []byte) bool {
 			}
 			g.Strict = g.Strict || of.Strict
 		}
-		validity := 0
-		if of.Stamped() {
-			g.Keys, validity = of.AppendValidityKeys(g.Keys, key, ""), of.ValidityKeys()
-		}
-		g.Keys, g.Count = append(g.Keys, argument...), g.Count+validity+1
-		s.keys, s.validity = append(s.keys, key), append(s.validity, validity)
+		s.add(of, argument, key)
+		input = s.parseAlike(of, input[:len(input)-len(rest)], key, rest)
 	}
 	return true
+}
+
+// parseAlike takes the GETs that differ from the one before only in their ids, which need no matching. It returns the input after them.
+func (s *Shortcut) parseAlike(of *schema.Binding, get, key, input []byte) []byte {
+	if len(input) == 0 {
+		return nil
+	}
+	digits, end := of.Matcher.Keys.PlainDigits(key, of.Matcher.IDs), len(get)-len("\r\n")
+	for ; beginsAlike(input, get, digits); input = input[len(get):] {
+		s.add(of, input[argumentAt:len(get)], input[end-len(key):end])
+	}
+	return input
+}
+
+func (s *Shortcut) add(of *schema.Binding, argument, key []byte) {
+	g, validity := &s.gets, 0
+	if of.Stamped() {
+		g.Keys, validity = of.AppendValidityKeys(g.Keys, key, ""), of.ValidityKeys()
+	}
+	g.Keys, g.Count = append(g.Keys, argument...), g.Count+validity+1
+	s.keys, s.validity = append(s.keys, key), append(s.validity, validity)
 }
 
 // collect adds the values to the client's output, if all are there and their stamps stand.

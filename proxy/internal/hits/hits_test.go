@@ -39,23 +39,25 @@ func answer(s *Shortcut, input []byte) bool { return s.Accepts(input) && finish(
 func TestOnlyInputThatIsAllHitsIsAnswered(t *testing.T) {
 	p := clienttest.Start(t)
 	long := strings.Repeat("v", 12_000)
-	p.Direct("MSET stock:1 a stock:2 `` cart:1 c stock:01 odd plain p name:1 elsewhere stock:5 " + long + " stock:6 " + long + long)
+	p.Direct("MSET stock:1 a stock:2 `` cart:1 c stock:01 odd stock:10 x stock:12 y plain p name:1 elsewhere stock:5 " + long + " stock:6 " + long + long)
 	p.Direct("HSET stock:4 f v")
 	c := admitted(t, p.Connect())
 	s, hits := shortcutOf(c), 0
 	for commands, want := range map[string]string{
-		"GET stock:1":                          "a",
-		"get stock:1; GET cart:1; GET stock:2": "a, c, ",
-		"GET stock:1; GET stock:5":             "a, " + long,
-		"GET stock:6":                          "",
-		"GET stock:1; GET stock:3":             "",
-		"GET stock:1; GET stock:4":             "",
-		"GET stock:01":                         "",
-		"GET stock:1; GET stock:01":            "",
-		"GET stock:1; GET plain":               "",
-		"GET stock:1; GET name:1":              "",
-		"GET stock:1; PING":                    "",
-		"GET stock:1; SET stock:1 2":           "",
+		"GET stock:1":                                           "a",
+		"get stock:1; GET cart:1; GET stock:2":                  "a, c, ",
+		"GET stock:1; GET stock:5":                              "a, " + long,
+		"GET stock:10; GET stock:12; GET stock:10; GET stock:2": "x, y, x, ",
+		"GET stock:10; GET stock:01":                            "",
+		"GET stock:6":                                           "",
+		"GET stock:1; GET stock:3":                              "",
+		"GET stock:1; GET stock:4":                              "",
+		"GET stock:01":                                          "",
+		"GET stock:1; GET stock:01":                             "",
+		"GET stock:1; GET plain":                                "",
+		"GET stock:1; GET name:1":                               "",
+		"GET stock:1; PING":                                     "",
+		"GET stock:1; SET stock:1 2":                            "",
 	} {
 		assert.Equal(t, want != "", answer(s, encode(commands)), commands)
 		assert.Equal(t, want, c.Replies(), commands)

@@ -2,6 +2,8 @@ package hits
 
 import (
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,6 +48,32 @@ func TestOnlyAWholeGETIsCut(t *testing.T) {
 		argument, _, _ := cutGet([]byte(other))
 		require.Nil(t, argument, other)
 	}
+}
+
+// checkAlike holds beginsAlike to what cutGet and the key's pattern say of the input.
+func checkAlike(t *testing.T, input []byte) {
+	_, key, _ := cutGet(input)
+	want := regexp.MustCompile(`^k1:[1-9]\d\d$`).Match(key) && string(input[len(getHeader):][:3]) == "GET"
+	require.Equal(t, want, beginsAlike(input, resp.Command("GET", "k1:123"), 3), "%q", input)
+}
+
+func TestAGETIsAlikeIfOnlyItsIDDiffers(t *testing.T) {
+	whole := resp.Command("GET", "k1:900")
+	require.True(t, beginsAlike(whole, resp.Command("GET", "k1:123"), 3))
+	require.False(t, beginsAlike(whole, whole, 0), "a key with no plain id")
+	for at := range whole {
+		checkAlike(t, whole[:at:at])
+		for _, c := range []byte("019/:*$-\r\nGgk") {
+			changed := slices.Concat(whole, whole)
+			changed[at] = c
+			checkAlike(t, changed)
+		}
+	}
+}
+
+func FuzzBeginsAlike(f *testing.F) {
+	f.Add(resp.Command("GET", "k1:900"))
+	f.Fuzz(checkAlike)
 }
 
 func FuzzCutGet(f *testing.F) {
