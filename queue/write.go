@@ -111,7 +111,7 @@ func (l *updates) take(margin time.Duration, divert func(*update) bool) []*updat
 
 // run gives a batch to the fence, and returns the updates that have writes left to run, and cached keys that were written.
 func (q *Queue) run(batch []*update, mayBlock bool) (unfinished []*update, evicted []backend.Key) {
-	var writes []*backend.Write
+	writes := make([]*backend.Write, 0, len(batch))
 	deadline := batch[0].deadline
 	for _, u := range batch {
 		if writes = append(writes, u.writes...); u.deadline.Before(deadline) {

@@ -3,8 +3,8 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -73,7 +73,7 @@ type row struct {
 
 // New leaves out the writes that already have an Err.
 func New(writes []*job.Write, o Options) *Batch {
-	b := &Batch{options: o, rows: map[rowID]*row{}, traits: map[*schema.Table]store.Traits{}}
+	b := &Batch{options: o, tasks: make([]*task, 0, len(writes)), rows: make(map[rowID]*row, len(writes)), traits: map[*schema.Table]store.Traits{}}
 	tasks := make(map[*job.Write]*task, len(writes))
 	sharers := 0
 	for _, write := range writes {
@@ -113,6 +113,7 @@ func New(writes []*job.Write, o Options) *Batch {
 
 // Pending returns the writes that are yet to run, and whether one of them must follow another.
 func (b *Batch) Pending() (writes []*job.Write, chained bool) {
+	writes = slices.Grow(writes, len(b.pending))
 	for _, t := range b.pending {
 		writes, chained = append(writes, t.Write), chained || t.after != nil
 	}
@@ -158,17 +159,17 @@ func (b *Batch) row(key schema.Key) *row {
 // Locks are sorted, so that no two proxies deadlock.
 func (b *Batch) Locks() []store.Lock {
 	huge := len(b.rows) > store.MaxLocks
-	shared := map[int64]bool{}
+	locks := make([]store.Lock, 0, len(b.traits)+len(b.rows))
+	for table := range b.traits {
+		locks = append(locks, store.Lock{ID: table.Lock, Shared: !huge})
+	}
 	for _, r := range b.rows {
-		if shared[r.table.Lock] = !huge; !huge {
-			shared[r.lock] = false
+		if !huge {
+			locks = append(locks, store.Lock{ID: r.lock})
 		}
 	}
-	var locks []store.Lock
-	for _, id := range slices.Sorted(maps.Keys(shared)) {
-		locks = append(locks, store.Lock{ID: id, Shared: shared[id]})
-	}
-	return locks
+	slices.SortFunc(locks, func(a, b store.Lock) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.Compact(locks)
 }
 
 // unloaded returns the tasks' rows that need loading, and counts them as loaded.
@@ -192,7 +193,7 @@ func (b *Batch) forget() {
 
 // prune drops the tasks that have run, and sets aside those that wait for a row or follow one that does.
 func (b *Batch) prune() {
-	kept := map[*task]bool{}
+	kept := make(map[*task]bool, len(b.pending))
 	b.pending = slices.DeleteFunc(b.pending, func(t *task) bool {
 		if t.ran || t.after != nil && !t.after.ran && !kept[t.after] {
 			return true
@@ -210,7 +211,7 @@ func (b *Batch) prune() {
 
 // Keys returns a key of each row that a pending write names.
 func (b *Batch) Keys() []schema.Key {
-	var keys []schema.Key
+	keys := make([]schema.Key, 0, len(b.rows))
 	seen := make(map[*row]bool, len(b.rows))
 	for _, t := range b.pending {
 		for i, r := range t.rows {

@@ -14,14 +14,14 @@ const blindCrowd = 6
 // assume takes the rows that only blind writes touch to exist, so that they need no load. Their
 // statement tests that, and after any failure all rows are loaded after all.
 func (b *Batch) assume() {
-	read := map[*row]bool{}
+	read := make(map[*row]bool, len(b.rows))
 	for _, t := range b.tasks {
 		blind := t.Blind && !t.apart && !slices.ContainsFunc(t.Keys, func(key schema.Key) bool { return key.Mapping().Create || key.Mapping().ReadThrough })
 		for _, r := range t.rows {
 			read[r] = read[r] || !blind
 		}
 	}
-	var unread []*row
+	unread := make([]*row, 0, len(read))
 	for r, needed := range read {
 		if !needed {
 			unread = append(unread, r)

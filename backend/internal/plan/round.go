@@ -94,7 +94,7 @@ func (b *Batch) attempt(width, run int) (*round, error) {
 	if first := b.pending[0]; first.solo || width == 1 {
 		candidates = b.pending[:1]
 	}
-	r := &round{results: map[*task]error{}}
+	r := &round{results: make(map[*task]error, len(candidates))}
 	if rows := b.unloaded(candidates); len(rows) > 0 {
 		if err := b.execute(Statement{Verb: Load, Rows: rows}); err != nil {
 			r.changers = candidates
@@ -150,7 +150,7 @@ func (b *Batch) runSolo(r *round, t *task) error {
 
 // plan takes each task whose rows no earlier task has changed in this round or is still waiting for.
 func (b *Batch) plan(r *round, width, run int) {
-	changed := map[*row]*edit{}
+	changed := make(map[*row]*edit, min(width, len(b.pending)))
 	waiting := map[*row]bool{}
 	for _, t := range b.pending {
 		_, afterTaken := r.results[t.after]

@@ -67,7 +67,7 @@ func appendCopies(entries []cache.Entry, key schema.Key) []cache.Entry {
 // It fails where that may not be all that any proxy has cached for those rows.
 func (c Cache) Evict(ctx context.Context, keys []schema.Key) (inUse []cache.Entry, err error) {
 	s := c.Tracker.Snapshot()
-	var entries []cache.Entry
+	entries := make([]cache.Entry, 0, len(keys))
 	for _, key := range keys {
 		if err := s.admit(key); err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -48,7 +49,9 @@ func (n lockNames) take(lock store.Lock, connection int, wait string) string {
 // allOrNone makes the settings and turns autocommit off, if every lock is free. Otherwise it fails by an overflow,
 // and holds no lock, since the server then makes none of the settings. It does not take a table's exclusive lock.
 func (n lockNames) allOrNone(settings string, locks []store.Lock, connection int) (s prepared.Statement, ok bool) {
-	for _, lock := range prepared.Pad(locks) {
+	locks = prepared.Pad(locks)
+	s.Args = slices.Grow(s.Args, len(locks))
+	for _, lock := range locks {
 		switch name := n.name(lock.ID); {
 		case lock.Shared:
 			s.Add(seat(name, connection))
