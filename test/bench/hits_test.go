@@ -21,7 +21,8 @@ var (
 func TestHits(t *testing.T) {
 	// redis-benchmark pads __rand_int__ to 12 digits. The 1 before it makes the
 	// id canonical, as an app's would be.
-	const keys, firstID, turns = 1000, 1_000_000_000_000, 4
+	const keys, firstID = 1000, 1_000_000_000_000
+	const turns = 10 // Two turns of one server differ by a tenth, which is more than the servers do.
 	get := []string{"-r", strconv.Itoa(keys), "GET", "stock:1__rand_int__"}
 	r := startScenario(t, products(firstID, keys), rig.StockMapping)
 	twemproxyAddr, constantAddr := r.startTwemproxy(), startConstantServer(t, strconv.Itoa(firstID))
@@ -36,11 +37,11 @@ func TestHits(t *testing.T) {
 
 	for _, work := range []struct {
 		name                 string
-		pipeline, requests   int
+		pipeline, requests   int // in a turn
 		ofRedis, ofTwemproxy float64
 	}{
-		{name: "GET hits", pipeline: 1, requests: scaled(100_000 / turns), ofRedis: 0.6, ofTwemproxy: 1},
-		{name: "GET hits, pipeline 16", pipeline: 16, requests: scaled(1_280_000 / turns), ofRedis: 0.8, ofTwemproxy: 2},
+		{name: "GET hits", pipeline: 1, requests: scaled(25_000), ofRedis: 0.6, ofTwemproxy: 1},
+		{name: "GET hits, pipeline 16", pipeline: 16, requests: scaled(320_000), ofRedis: 0.8, ofTwemproxy: 2},
 	} {
 		busy := map[string][]float64{}
 		through := func(name, addr string) *side {
