@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -69,6 +70,8 @@ func TestDemoServesItsCacheAsideKeyFromAShopMadeWithoutIt(t *testing.T) {
 	conn, _, _ := startDemo(t, dir)
 	require.Contains(t, conn.Text("INFO lockstep"), "fills_dropped:0\r\n")
 	converse(t, conn, []exchange{{"GET page:1", rig.Null}, {"SET page:1 7-left", rig.OK}, {"GET page:1", rig.Bulk("7-left")}})
+	left, _ := strconv.Atoi(conn.Text("TTL page:1"))
+	require.Greater(t, left, 1, "the window of the earlier change is over, and does not cut the value's life short")
 	shop.Exec("UPDATE products SET stock = 6")
 	converse(t, conn, []exchange{{"LOCKSTEP SYNC", rig.OK}, {"GET page:1", rig.Null}})
 }

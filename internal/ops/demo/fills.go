@@ -24,16 +24,16 @@ func AwaitFills(ctx context.Context, b *backend.Backend) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, trialLimit)
 	defer cancel()
-	_ = b.Sync(ctx) // A change that is yet to be applied would open the window again.
+	_ = b.Sync(ctx) // Each change opens a window of its own key, which the trials do not show. So the first waits that out.
 	fills := b.Aside()
 	// The trials are not the user's fills.
 	defer fills.Stored.Store(0)
 	defer fills.Dropped.Store(0)
-	for fills.Stored.Load() == 0 {
+	for pause := key.Mapping().FillWindow; fills.Stored.Load() == 0; pause = trialPause {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(trialPause):
+		case <-time.After(pause):
 		}
 		trial := &mapping.Fill{Copy: mapping.Copy{Type: mapping.StringType, Data: []string{""}}, Expiry: mapping.Expiry{Kind: mapping.After, Millis: 1}}
 		_ = fills.Fill(ctx, []backend.Key{key}, []*mapping.Fill{trial}) // The next one tries again.
