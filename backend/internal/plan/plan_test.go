@@ -3,6 +3,7 @@ package plan
 import (
 	"database/sql"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -141,6 +142,21 @@ func TestABatchNearItsDeadlineLeavesTimeToCommit(t *testing.T) {
 	require.NoError(t, New(writes, o).Run((&table{}).execute))
 	require.Equal(t, 1, ran)
 	require.ErrorIs(t, writes[1].Err, job.ErrNotRun)
+}
+
+func TestABatchTakesEachLockOnceAndInOrder(t *testing.T) {
+	c := schematest.Bind(t, schematest.Stock)
+	var writes []*job.Write
+	var rows []int64
+	for id := range 20 {
+		key := c.Bindings[0].Key(strconv.Itoa(id))
+		writes, rows = append(writes, &job.Write{Keys: []schema.Key{key, key}}), append(rows, key.Row())
+	}
+	want := []store.Lock{{ID: c.Bindings[0].Rows.Lock, Shared: true}}
+	for _, row := range slices.Sorted(slices.Values(rows)) {
+		want = append(want, store.Lock{ID: row})
+	}
+	require.Equal(t, want, New(writes, options(c, store.Traits{})).Locks())
 }
 
 func TestAHugeWriteLocksItsTableInsteadOfItsRows(t *testing.T) {

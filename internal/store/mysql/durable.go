@@ -13,7 +13,7 @@ import (
 
 // Without a binary log, InnoDB shows a commit before it is on disk, so a crash could take back a value that a client has read.
 // A writer there takes a commit lock in the message that commits, and a reader waits for those of its rows' writers: see durable.pml.
-// Waiting for the row's lock would not do, as a frozen proxy keeps that. It keeps a commit lock only if its COMMIT has failed.
+// Waiting for the row's lock would not do, as a frozen proxy keeps that. A frozen proxy keeps a commit lock only if its COMMIT has failed.
 
 // logsAll reports whether the binary log, which is on, has no filter. A role that may not ask takes it to have none.
 func (c *connection) logsAll() (bool, error) {

@@ -13,8 +13,8 @@ import (
 	"lockstep/proxy/internal/upstream"
 )
 
-// Client is one connection's state. It belongs to redcon's goroutine for that connection, which lends
-// it to a private connection's goroutine only while it waits for that.
+// Client is one connection's state. It belongs to redcon's goroutine for that connection, which leaves it
+// alone while it is lent: to a private connection's goroutine, or to the one that ends a Fetch.
 type Client struct {
 	*Env
 	Out      Output

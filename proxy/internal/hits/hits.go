@@ -90,7 +90,8 @@ func (s *Shortcut) parse(input []byte) bool {
 	return true
 }
 
-// parseAlike takes the GETs that differ from the one before only in their ids, which need no matching. It returns the input after them.
+// parseAlike takes the GETs that differ from the one before only in the digits of an id as long, and so need no matching.
+// It returns the input after them.
 func (s *Shortcut) parseAlike(of *schema.Binding, get, key, input []byte) []byte {
 	if len(input) == 0 {
 		return nil

@@ -115,3 +115,17 @@ func TestAValueIsNoHitIfTrustEndedWhileItWasRead(t *testing.T) {
 	p.Direct("SET stock:1 old")
 	require.False(t, finish(s))
 }
+
+// The goroutine that answers may be the one that reads Redis for all clients.
+func TestAPanicWhileAnsweringEndsOnlyItsClient(t *testing.T) {
+	p := clienttest.Start(t)
+	p.Direct("SET stock:1 a")
+	c := admitted(t, p.Connect())
+	s := shortcutOf(c)
+	require.True(t, s.Accepts(encode("GET stock:1")))
+	broken := *c.Env
+	broken.Stats = nil
+	c.Env = &broken
+	require.False(t, finish(s))
+	require.True(t, c.Out.Closed())
+}

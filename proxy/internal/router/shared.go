@@ -84,5 +84,5 @@ func (s *Shared) overLinks(batches []*nodeBatch) {
 	}
 }
 
-// DoThen passes Do's result to then.
+// DoThen waits for Do, and passes its result to then. Only the shortcut for hits would call it, and a Cluster has none.
 func (s *Shared) DoThen(b *upstream.Batch, then func(error)) { then(s.Do(b)) }

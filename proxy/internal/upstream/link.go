@@ -42,7 +42,7 @@ func (b *Batch) finish(err error) {
 		return
 	}
 	if b.finished = true; b.then != nil {
-		go b.then(err)
+		go b.then(err) // The caller holds the connection's lock.
 	} else {
 		b.outcome <- err
 	}
@@ -70,8 +70,8 @@ func (l *Link) Do(b *Batch) error {
 	return b.Wait()
 }
 
-// DoThen passes Do's result to then, which must not block. If the process has one thread, DoThen returns at once, and the
-// connection's reader calls then, which saves a switch of goroutines. With more, the clients do better to answer side by side.
+// DoThen passes Do's result to then, once and on any goroutine. then must not block. With one thread, DoThen does not wait,
+// and the connection's reader calls then, which saves a switch of goroutines. With more, the clients do better to answer side by side.
 func (l *Link) DoThen(b *Batch, then func(error)) {
 	if !l.pool.oneThread.Load() {
 		then(l.Do(b))

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -337,4 +339,21 @@ func TestABatchThatHadAThenCanBeWaitedFor(t *testing.T) {
 		redis.send("*1\r\n$1\r\nB\r\n")
 		assert.Equal(t, "$1\r\nB\r\n", repliesTo(t, b))
 	})
+}
+
+func TestDoThenWaitsOnlyWithSeveralThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for threads, waits := range map[int]bool{1: false, 2: true} {
+		runtime.GOMAXPROCS(threads)
+		overPipes(t, func(t *testing.T, p *pipes) {
+			link, _ := p.secondGETOut(nearTrip)
+			var returned atomic.Bool
+			go func() {
+				link.DoThen(gets("c"), func(error) {})
+				returned.Store(true)
+			}()
+			synctest.Wait()
+			assert.Equal(t, waits, !returned.Load(), "%d threads", threads)
+		})
+	}
 }

@@ -16,8 +16,8 @@ const hangUpDelay = 200 * time.Millisecond
 type Shortcut interface {
 	// Accepts is offered input whenever all earlier commands have been handled, and their replies sent. The input is unchecked, and may end anywhere.
 	Accepts(input []byte) bool
-	// Start follows a yes, and must lead to one call of done, from any goroutine. By then it has replied to all of the input,
-	// or else to none, and Read returns that input. One Write of up to budget.Small bytes does not wait.
+	// Start follows a yes, and must lead to one call of done, from any goroutine. Before that call it must reply to all of the input,
+	// or to none. If to none, Read returns that input. One Write of up to budget.Small bytes does not wait.
 	Start(done func(answered bool))
 }
 
