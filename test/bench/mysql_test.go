@@ -49,7 +49,7 @@ func TestMySQLSpreadSet(t *testing.T) {
 		_, err := update.Exec(rand.IntN(1_000_000), 1+rand.IntN(rows))
 		return err
 	})
-	interleave(lockstep, prepared)
+	interleaveTurns(setTurns, lockstep, prepared)
 	reportRatio(fmt.Sprintf("SET over %d rows", rows), lockstep, prepared, 1.25)
 	r.reportBatches("update")
 }

@@ -12,6 +12,9 @@ import (
 	"lockstep/test/internal/rig"
 )
 
+// setTurns evens out the disk, whose speed changes between turns and moves the two sides by different amounts.
+const setTurns = 3
+
 // A setter writes random stocks to random rows, and remembers the last of each.
 // Every client has rows of its own, so the last acknowledged is the last written.
 type setter struct {
@@ -46,7 +49,7 @@ func TestSpreadSet(t *testing.T) {
 	rows := scaled(100_000)
 	r := startScenario(t, products(1, rows), rig.StockMapping)
 	lockstep, pgbench := r.spreadSets(rows)
-	interleave(lockstep, pgbench)
+	interleaveTurns(setTurns, lockstep, pgbench)
 	reportRatio(fmt.Sprintf("SET over %d rows", rows), lockstep, pgbench, 1.25)
 	r.reportBatches("update")
 }
