@@ -24,7 +24,7 @@ func AwaitFills(ctx context.Context, b *backend.Backend) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, trialLimit)
 	defer cancel()
-	_ = b.Sync(ctx) // Each change opens a window of its own key, which the trials do not show. So the first waits that out.
+	_ = b.Sync(ctx) // A change opens a fill window for its own key, which no trial shows. So the first trial waits a whole window.
 	fills := b.Aside()
 	// The trials are not the user's fills.
 	defer fills.Stored.Store(0)

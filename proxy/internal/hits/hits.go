@@ -90,7 +90,7 @@ func (s *Shortcut) parse(input []byte) bool {
 	return true
 }
 
-// parseAlike takes the GETs that differ from the one before only in the digits of an id as long, and so need no matching.
+// parseAlike takes the GETs that are the one before but for other digits in the id, and so need no matching.
 // It returns the input after them.
 func (s *Shortcut) parseAlike(of *schema.Binding, get, key, input []byte) []byte {
 	if len(input) == 0 {

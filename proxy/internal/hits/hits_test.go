@@ -123,9 +123,7 @@ func TestAPanicWhileAnsweringEndsOnlyItsClient(t *testing.T) {
 	c := admitted(t, p.Connect())
 	s := shortcutOf(c)
 	require.True(t, s.Accepts(encode("GET stock:1")))
-	broken := *c.Env
-	broken.Stats = nil
-	c.Env = &broken
+	c.Env = &client.Env{Log: c.Log} // It has no Stats to count the hit in.
 	require.False(t, finish(s))
 	require.True(t, c.Out.Closed())
 }
