@@ -31,9 +31,6 @@ func (k Key) IDs() string { return k.ids }
 
 // KeyOf takes canonical ids in the pattern's order.
 func (b *Binding) KeyOf(ids [][]byte) Key {
-	if len(ids) == 1 {
-		return b.Key(string(ids[0]))
-	}
 	ordered := make([]string, len(ids))
 	for i, id := range ids {
 		ordered[b.keyAt[i]] = string(id)

@@ -163,8 +163,8 @@ func (b *Batch) Locks() []store.Lock {
 	for table := range b.traits {
 		locks = append(locks, store.Lock{ID: table.Lock, Shared: !huge})
 	}
-	for _, r := range b.rows {
-		if !huge {
+	if !huge {
+		for _, r := range b.rows {
 			locks = append(locks, store.Lock{ID: r.lock})
 		}
 	}
