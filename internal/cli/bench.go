@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"lockstep/internal/config"
 	"lockstep/internal/ops/sizing"
 	"lockstep/internal/service/logs"
+	"lockstep/internal/threads"
 )
 
 func benchCommand() *cobra.Command {
@@ -43,9 +43,7 @@ func benchCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if os.Getenv("GOMAXPROCS") == "" { // The load needs a thread too.
-			runtime.SetDefaultGOMAXPROCS()
-		}
+		threads.Release() // The load needs a thread too.
 		endStage := func() {}
 		plan.Stage = func(name string, lasts time.Duration) {
 			endStage()

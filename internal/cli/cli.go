@@ -16,7 +16,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
-	"lockstep/internal/cli/threads"
+	"lockstep/internal/threads"
 	"lockstep/internal/version"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"lockstep/internal/cli/threads"
 	"lockstep/internal/config"
 	"lockstep/internal/service"
 	"lockstep/internal/service/logs"
+	"lockstep/internal/threads"
 	"lockstep/internal/version"
 )
 

@@ -45,9 +45,13 @@ func (p *Pipeline) PrepareFetch(gets Gets) {
 	batch.Requests, batch.Count = append(batch.Requests, gets.Keys...), gets.Count
 }
 
-// Fetch reads the keys in a shared MGET, and may return before it is done. The Client then belongs to the
-// call of then, on any goroutine, which must pass its error to Fetched and must not block.
-func (p *Pipeline) Fetch(then func(error)) { p.redis.link(false).DoThen(p.batch, then) }
+// Fetch reads the keys in a shared MGET. Its error is for Fetched.
+func (p *Pipeline) Fetch() error { return p.redis.link(false).Do(p.batch) }
+
+// FetchThen is Fetch without the wait. The Client then belongs to the call of then, on any goroutine, which must not block.
+func (p *Pipeline) FetchThen(then func(error)) {
+	p.redis.link(false).(*upstream.Link).DoThen(p.batch, then) // MayFetch has ruled out a Cluster.
+}
 
 // Fetched returns Redis's replies if they are small and can be trusted, and otherwise nil.
 func (p *Pipeline) Fetched(err error) (replies []byte) {

@@ -41,11 +41,14 @@ func (s *Shortcut) Accepts(input []byte) bool {
 	return true
 }
 
-// Start replies to the GETs if each is a hit. Otherwise it replies to none, and the client's
+// Answer replies to the GETs if each is a hit. Otherwise it replies to none, and the client's
 // Pipeline keeps what Redis has said, so that a miss costs no second trip.
+func (s *Shortcut) Answer() bool { return s.answer(s.c.Pipeline.Fetch()) }
+
+// Start is Answer without the wait.
 func (s *Shortcut) Start(done func(answered bool)) {
 	s.done = done
-	s.c.Pipeline.Fetch(s.fetched)
+	s.c.Pipeline.FetchThen(s.fetched)
 }
 
 // answer may run on a goroutine that all clients share, so it must not wait.

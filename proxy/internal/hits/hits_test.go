@@ -59,17 +59,19 @@ func TestOnlyInputThatIsAllHitsIsAnswered(t *testing.T) {
 		"GET stock:1; PING":                                     "",
 		"GET stock:1; SET stock:1 2":                            "",
 	} {
-		assert.Equal(t, want != "", answer(s, encode(commands)), commands)
-		assert.Equal(t, want, c.Replies(), commands)
-		if want != "" {
-			hits += strings.Count(commands, ";") + 1
+		for _, run := range []func(*Shortcut) bool{finish, (*Shortcut).Answer} {
+			assert.Equal(t, want != "", s.Accepts(encode(commands)) && run(s), commands)
+			assert.Equal(t, want, c.Replies(), commands)
+			if want != "" {
+				hits += strings.Count(commands, ";") + 1
+			}
 		}
 	}
 	whole := encode("GET stock:1; GET stock:1")
 	assert.False(t, answer(s, whole[:len(whole)-1]))
 	assert.EqualValues(t, hits, p.Totals().Hits)
 	assert.EqualValues(t, hits, p.Totals().Commands)
-	assert.EqualValues(t, 3, p.Stats.Hot.Ranked()[0].Requests, "stock:1")
+	assert.EqualValues(t, 6, p.Stats.Hot.Ranked()[0].Requests, "stock:1")
 }
 
 func TestAClientWhoseStateBearsOnAReadIsLeftToTheGeneralPath(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 // SharedConn carries a client's commands along with other clients': an upstream.Link, or one to each node of a Cluster.
 type SharedConn interface {
 	Do(*upstream.Batch) error
-	DoThen(b *upstream.Batch, then func(error))
 	Release()
 }
 

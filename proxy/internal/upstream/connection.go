@@ -133,9 +133,6 @@ func (c *connection) write() error {
 	for range c.wake {
 		// Let the clients that are ready add their commands: the system call is most of the cost.
 		runtime.Gosched()
-		if one := runtime.GOMAXPROCS(0) == 1; one != c.pool.oneThread.Load() {
-			c.pool.oneThread.Store(one)
-		}
 		c.mu.Lock()
 		if c.err != nil {
 			c.mu.Unlock()

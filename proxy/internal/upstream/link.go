@@ -70,12 +70,9 @@ func (l *Link) Do(b *Batch) error {
 	return b.Wait()
 }
 
-// DoThen passes Do's result to then, once and on any goroutine. then must not block. With one thread, DoThen does not wait,
-// and the connection's reader calls then, which saves a switch of goroutines. With more, the clients do better to answer side by side.
+// DoThen is Do without the wait. It passes the result to then, once and mostly on the connection's reader, so then must not block.
 func (l *Link) DoThen(b *Batch, then func(error)) {
-	if !l.pool.oneThread.Load() {
-		then(l.Do(b))
-	} else if err := l.start(b, then); err != nil {
+	if err := l.start(b, then); err != nil {
 		then(err)
 	}
 }

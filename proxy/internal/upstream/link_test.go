@@ -5,10 +5,8 @@ import (
 	"errors"
 	"io"
 	"net"
-	"runtime"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -293,7 +291,6 @@ func TestGETsWaitForTheLastReplyOnlyOfARedisThatIsNear(t *testing.T) {
 
 // doThen returns what then will be given, once DoThen has returned without waiting for Redis.
 func doThen(link *Link, b *Batch) <-chan error {
-	link.pool.oneThread.Store(true)
 	outcome := make(chan error, 2)
 	link.DoThen(b, func(err error) { outcome <- err })
 	return outcome
@@ -339,21 +336,4 @@ func TestABatchThatHadAThenCanBeWaitedFor(t *testing.T) {
 		redis.send("*1\r\n$1\r\nB\r\n")
 		assert.Equal(t, "$1\r\nB\r\n", repliesTo(t, b))
 	})
-}
-
-func TestDoThenWaitsOnlyWithSeveralThreads(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	for threads, waits := range map[int]bool{1: false, 2: true} {
-		runtime.GOMAXPROCS(threads)
-		overPipes(t, func(t *testing.T, p *pipes) {
-			link, _ := p.secondGETOut(nearTrip)
-			var returned atomic.Bool
-			go func() {
-				link.DoThen(gets("c"), func(error) {})
-				returned.Store(true)
-			}()
-			synctest.Wait()
-			assert.Equal(t, waits, !returned.Load(), "%d threads", threads)
-		})
-	}
 }

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"lockstep/internal/resp"
@@ -62,8 +61,6 @@ type Options struct {
 type Pool struct {
 	options Options
 	width   int // Links for each profile
-	// oneThread is as of the last write to Redis. Asking the runtime takes a lock of the whole process.
-	oneThread atomic.Bool
 
 	mu    sync.Mutex
 	links map[linkID]*Link

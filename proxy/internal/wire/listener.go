@@ -16,6 +16,7 @@ import (
 
 	"lockstep/internal/budget"
 	"lockstep/internal/rawsocket"
+	"lockstep/internal/threads"
 )
 
 const (
@@ -45,6 +46,7 @@ type Listener struct {
 	tlsConfig *tls.Config
 	limits    Limits
 	timing    timing
+	oneThread func() bool
 
 	closeInner func() error
 	done       context.Context // ends with Close
@@ -69,6 +71,7 @@ func Listen(ln net.Listener, tlsConfig *tls.Config, limits Limits) *Listener {
 			closing:   30 * time.Second,
 			silence:   250 * time.Millisecond,
 		},
+		oneThread:  threads.One,
 		closeInner: sync.OnceValue(ln.Close),
 		served:     make(map[*Conn]struct{}),
 		refused:    make(map[*Conn]struct{}),

@@ -16,12 +16,15 @@ const hangUpDelay = 200 * time.Millisecond
 type Shortcut interface {
 	// Accepts is offered input whenever all earlier commands have been handled, and their replies sent. The input is unchecked, and may end anywhere.
 	Accepts(input []byte) bool
-	// Start follows a yes, and must lead to one call of done, from any goroutine. Before that call it must reply to all of the input,
-	// or to none. If to none, Read returns that input. One Write of up to budget.Small bytes does not wait.
+	// Answer follows a yes. It must reply to all of the input, or to none. If to none, Read returns that input.
+	Answer() (answered bool)
+	// Start may take Answer's place, and must pass its result to done, once and from any goroutine.
+	// One Write of up to budget.Small bytes does not wait.
 	Start(done func(answered bool))
 }
 
-// interceptor runs a Shortcut. The handler's goroutine goes back to waiting for input meanwhile, so an answer need not wake it.
+// interceptor runs a Shortcut. With one thread, the handler's goroutine goes back to waiting for input meanwhile,
+// so an answer need not wake it. With more, the clients do better to answer side by side.
 type interceptor struct {
 	Shortcut
 	conn    *Conn
@@ -49,12 +52,18 @@ func (i *interceptor) Take(input []byte) bool {
 	if !i.conn.out.isEmpty() || !i.Accepts(input) {
 		return false
 	}
+	background := i.conn.listener.oneThread()
+	if !background && !i.Answer() {
+		return false
+	}
 	if !i.timed {
 		i.timed = true
 		i.conn.setReadDeadline(time.Now().Add(hangUpDelay))
 	}
-	i.taken = len(input)
-	i.Start(i.done)
+	if background {
+		i.taken = len(input)
+		i.Start(i.done)
+	}
 	return true
 }
 

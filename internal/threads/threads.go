@@ -8,6 +8,7 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,17 +30,37 @@ type Load struct {
 // chosen means that the choice is ours. GOMAXPROCS overrides it.
 var chosen = os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) == 2
 
+// one spares each request a question to the runtime, which takes a lock of the whole process.
+var one atomic.Bool
+
+func init() { one.Store(runtime.GOMAXPROCS(0) == 1) }
+
+// One reports that the process runs one thread.
+func One() bool { return one.Load() }
+
+func use(threads int) {
+	runtime.GOMAXPROCS(threads)
+	one.Store(threads == 1)
+}
+
 // Start begins with one thread.
 func Start() {
 	if chosen {
-		runtime.GOMAXPROCS(1)
+		use(1)
+	}
+}
+
+// Release undoes Start, for a process that does other work beside a proxy's.
+func Release() {
+	if chosen {
+		use(2)
 	}
 }
 
 // Follow fits the threads to the totals so far, until the context ends.
 func Follow(ctx context.Context, totals func() Load) {
 	if chosen {
-		follow(ctx, totals, func(threads int) { runtime.GOMAXPROCS(threads) })
+		follow(ctx, totals, use)
 	}
 }
 
