@@ -15,8 +15,9 @@ const (
 	// busyBacklog is how many goroutines wait for each thread, on average, when it is.
 	busyBacklog = 1
 
-	mostRefills       = 2 * crowd // writes of a batch
-	rememberedRefills = 256
+	mostRefills = 2 * crowd // writes of a batch
+	// One refill in refillGap is left out, or a key that nobody reads would be refilled for ever.
+	refillGap = 16
 )
 
 // pacing is a group commit for a busy proxy. A batch costs as much CPU time as fifty hits, however few
@@ -25,8 +26,7 @@ type pacing struct {
 	backlog float64 // a moving average
 	due     time.Time
 	timer   *time.Timer // wakes the worker then
-
-	refilled map[backend.Key]bool // lately, at their last write
+	refills int         // so far, with those left out
 }
 
 // pace follows a batch of updates, and reports whether the proxy is busy. A lone writer is never held, as nobody would join it.
@@ -42,21 +42,18 @@ func (s *shard) pace(began time.Time, clients int) (busy bool) {
 }
 
 // refill refreshes the keys that a small batch has evicted, since their readers would each miss in a batch of their own.
-// A key whose last copy was a refill is passed over, or one that nobody reads would be refilled for ever. It needs the lock.
+// It needs the lock.
 func (s *shard) refill(evicted []backend.Key) {
 	p := &s.pacing
 	if len(evicted) > mostRefills || s.depth()+len(evicted) > s.queue.options.Depth/2 {
 		return
-	}
-	if p.refilled == nil || len(p.refilled) >= rememberedRefills {
-		p.refilled = map[backend.Key]bool{}
 	}
 	deadline := time.Now().Add(s.queue.options.ReadWait)
 	for i, key := range evicted {
 		if slices.Contains(evicted[:i], key) {
 			continue
 		}
-		if p.refilled[key] = !p.refilled[key]; p.refilled[key] {
+		if p.refills++; p.refills%refillGap != 0 {
 			s.refreshes.join([]backend.Key{key}, deadline, s.queue.turns.Load(), true)
 		}
 	}

@@ -73,14 +73,14 @@ func TestOnlyABusyProxyRefillsAndOnlyWhatWasCached(t *testing.T) {
 	}
 }
 
-func TestARefillDoesNotEarnTheNext(t *testing.T) {
+func TestAKeyThatNobodyReadsIsNotRefilledForEver(t *testing.T) {
 	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
 		w.SetBacklog(20)
-		for _, refills := range []bool{true, false, true} { // The third write finds a reader's fill.
+		for write := 1; write <= 17; write++ { // The last finds a reader's fill.
 			w.set(1, 1)
 			batch := w.expect("update 1 1")
 			batch.writes[0].WasCached, batch.writes[1].WasCached = true, true
-			if batch.settle(); refills {
+			if batch.settle(); write != 16 {
 				w.expect("refresh 1").answer("v")
 			}
 			w.idle()
