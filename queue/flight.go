@@ -67,24 +67,26 @@ func (l *flights) take(before uint64, keys int) []*flight {
 	return batch
 }
 
-// fly runs a batch and wakes its waiters.
-func (q *Queue) fly(batch []*flight, run func(context.Context, []*backend.Read)) {
-	reads := make([]*backend.Read, len(batch))
+// fly runs a batch and wakes its waiters. It calls answered once all have their answers, which may be before run returns.
+func (q *Queue) fly(batch []*flight, run func(context.Context, []*backend.Read), answered func()) {
+	reads, left := make([]*backend.Read, len(batch)), len(batch)
 	for i, f := range batch {
-		reads[i], f.Answered = &f.Read, f.land
+		reads[i], f.Answered = &f.Read, func() {
+			if f.landed {
+				return
+			}
+			f.landed = true
+			close(f.done)
+			if left--; left == 0 {
+				answered()
+			}
+		}
 	}
 	err := q.guarded(time.Now().Add(q.options.ReadTimeout), func(ctx context.Context) { run(ctx, reads) })
 	for _, f := range batch {
 		if err != nil && !f.landed {
 			f.Err = backend.Unavailable.Because(err.Error())
 		}
-		f.land()
-	}
-}
-
-func (f *flight) land() {
-	if !f.landed {
-		f.landed = true
-		close(f.done)
+		f.Answered()
 	}
 }

@@ -85,7 +85,7 @@ func (s *shard) nextTurn() uint64 {
 	return s.queue.turns.Add(1)
 }
 
-// announce wakes the worker for a new job, unless it is waiting for more.
+// announce wakes the worker for the waiting jobs, unless it is waiting for more.
 func (s *shard) announce() {
 	if s.depth() >= s.gathering.wanted {
 		signal(s.wake)

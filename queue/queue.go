@@ -76,9 +76,12 @@ func New(fence Fence, o Options) *Queue {
 		q.workers.Go(q.direct.work)
 	}
 	for number := range o.Shards {
-		s := &shard{queue: q, number: number, wake: make(chan struct{}, 1), lanes: map[int64]*lane{}}
+		s := &shard{queue: q, number: number, wake: make(chan struct{}, 1), batches: make(chan refreshBatch, refreshers), lanes: map[int64]*lane{}}
 		q.shards = append(q.shards, s)
 		q.workers.Go(s.work)
+		for range refreshers {
+			q.workers.Go(s.refresher)
+		}
 	}
 	return q
 }

@@ -135,7 +135,7 @@ func (d *direct) work() {
 		}
 		d.mu.Unlock()
 		if len(batch) > 0 {
-			d.queue.fly(batch, d.queue.fence.Query)
+			d.queue.fly(batch, d.queue.fence.Query, func() {})
 			continue
 		}
 		select {

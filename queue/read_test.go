@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"database/sql"
 	"testing"
 	"time"
 
@@ -122,5 +123,35 @@ func TestReadThatTimedOutIsNotRunLater(t *testing.T) {
 		w.outcomes("UNAVAILABLE", reader)
 		w.expect("query 1").answer("")
 		backlog.settle()
+	})
+}
+
+// answerEarly answers the reads, and leaves the call to its fills.
+func (c *call) answerEarly(value string) {
+	for _, read := range c.reads {
+		read.Values = []backend.Value{{sql.NullString{String: value, Valid: true}}}
+		read.Answered()
+	}
+}
+
+func TestTheNextBatchBeginsWhileOneFills(t *testing.T) {
+	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
+		one := w.get(1)
+		first := w.expect("refresh 1")
+		two := w.get(2)
+		w.idle()
+		first.answerEarly("a")
+		second := w.expect("refresh 2")
+		three := w.get(3)
+		second.answerEarly("b")
+		w.outcomes("a", one)
+		w.outcomes("b", two)
+		w.idle() // Fills do not pile up.
+		w.set(4)
+		w.expect("update 4").settle()
+		first.finish(func() {})
+		w.expect("refresh 3").answer("c")
+		w.outcomes("c", three)
+		second.finish(func() {})
 	})
 }

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -9,23 +8,18 @@ import (
 	"lockstep/backend"
 )
 
-const (
-	refreshKeys = 1024
-	// refreshHold is how long a slow refresh keeps the worker from the updates behind it.
-	refreshHold = 50 * time.Millisecond
-)
-
 // shard is the jobs of some rows, and the worker that runs them in turn.
 type shard struct {
-	queue  *Queue
-	number int
-	wake   chan struct{}
-	pacing pacing
+	queue   *Queue
+	number  int
+	wake    chan struct{}
+	pacing  pacing
+	batches chan refreshBatch // for the refreshers
 
 	mu         sync.Mutex
 	updates    updates
 	refreshes  flights
-	refreshing bool
+	refreshing refreshing
 	gathering  gathering
 	lanes      map[int64]*lane // by the row that they wait for
 	closed     bool
@@ -78,6 +72,7 @@ func (s *shard) withdraw(u *update) {
 
 func (s *shard) work() {
 	defer s.close()
+	defer close(s.batches)
 	s.pacing.timer = time.NewTimer(0)
 	for !s.queue.stopped() {
 		began := time.Now()
@@ -139,46 +134,6 @@ func (s *shard) requeue(line *updates, u *update) {
 		return
 	}
 	line.reinsert(u)
-}
-
-// runRefreshes runs the refreshes that no update is ahead of, unless that is held. One batch at a time may outlast refreshHold.
-func (s *shard) runRefreshes() (readers int) {
-	s.mu.Lock()
-	var batch []*flight
-	depth := s.depth()
-	if !s.refreshing {
-		before := uint64(math.MaxUint64)
-		if len(s.updates.waiting) > 0 && !s.held() {
-			before = s.updates.waiting[0].turn
-		}
-		batch = s.refreshes.take(before, refreshKeys)
-		s.refreshing = len(batch) > 0
-	}
-	s.mu.Unlock()
-	if len(batch) == 0 {
-		return 0
-	}
-	finished := make(chan struct{})
-	s.queue.workers.Go(func() {
-		done := s.measure(Batch{Jobs: len(batch), Depth: depth}, batch[0].added)
-		s.queue.fly(batch, s.queue.fence.Refresh)
-		done()
-		s.mu.Lock()
-		s.refreshing = false
-		s.mu.Unlock()
-		close(finished)
-		signal(s.wake)
-	})
-	select {
-	case <-finished:
-	case <-time.After(refreshHold):
-	}
-	for _, f := range batch {
-		if f.awaited {
-			readers++
-		}
-	}
-	return readers
 }
 
 func (s *shard) close() {
