@@ -1,7 +1,8 @@
 // Package threads chooses how many threads a proxy runs on a machine with two cores.
 //
 // One is mostly faster: waking a second costs more than it gives, and takes the core that Redis or the app needs.
-// But a batch for the database keeps a thread for as long as twenty hits do, so many hits beside such batches do better with two.
+// But a batch for the database and the readers beside it hold each other up, so they do better with two.
+// Writers all wait for the same batch, and leave a second thread nothing to do.
 package threads
 
 import (
@@ -24,7 +25,8 @@ const (
 // Load counts a proxy's commands.
 type Load struct {
 	Commands int64
-	Jobs     int64 // the misses and mapped writes among them
+	// Among them:
+	Misses, MappedWrites int64
 }
 
 // chosen means that the choice is ours. GOMAXPROCS overrides it.
@@ -74,13 +76,13 @@ func follow(ctx context.Context, totals func() Load, use func(threads int)) {
 		case <-ticker.C:
 		}
 		now := totals()
-		commands, jobs := now.Commands-last.Commands, now.Jobs-last.Jobs
+		commands, misses, writes := now.Commands-last.Commands, now.Misses-last.Misses, now.MappedWrites-last.MappedWrites
 		last, quiet = now, quiet+1
 		if commands >= busyCommands {
 			quiet = 0
 		}
 		switch {
-		case quiet == 0 && jobs >= mixedJobs && 2*jobs < commands:
+		case quiet == 0 && misses+writes >= mixedJobs && 2*writes < commands:
 			use(2)
 		case quiet == 0, quiet == quietPeriods:
 			use(1)
