@@ -31,10 +31,13 @@ func (s *shard) gather(writers, readers int, took time.Duration) {
 	if readers > writers {
 		groups = 2
 	}
-	if !s.expect(writers+readers, groups) {
-		return
+	if s.expect(writers+readers, groups) {
+		s.awaitWanted(min(2*took, longestGather))
 	}
-	timer := time.NewTimer(min(2*took, longestGather))
+}
+
+func (s *shard) awaitWanted(limit time.Duration) {
+	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	for late := false; !s.gathered(late); {
 		select {
@@ -55,7 +58,7 @@ func (s *shard) expect(answered, groups int) bool {
 		expected = answered * g.arrived / int(turn-g.turn)
 	}
 	g.arrived, g.turn, g.rest = 0, turn, max(g.rest-1, 0)
-	if expected = min(expected, min(backend.BatchKeys, s.queue.options.Depth)/2-depth); expected <= 0 || g.rest > 0 || depth+expected < crowd {
+	if expected = min(expected, s.mostWanted()-depth); expected <= 0 || g.rest > 0 || depth+expected < crowd {
 		return false
 	}
 	if share := (depth + expected + groups - 1) / groups; share > depth {
@@ -63,6 +66,8 @@ func (s *shard) expect(answered, groups int) bool {
 	}
 	return g.wanted > 0
 }
+
+func (s *shard) mostWanted() int { return min(backend.BatchKeys, s.queue.options.Depth) / 2 }
 
 func (s *shard) gathered(late bool) bool {
 	s.mu.Lock()

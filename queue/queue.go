@@ -50,7 +50,7 @@ type Queue struct {
 	turns    atomic.Uint64
 	backlog  func(answered int) float64
 
-	sideSlots  chan struct{} // bounds the transactions of side lanes
+	sideSlots  chan struct{} // bounds the transactions that run beside the workers
 	evictSlots chan struct{}
 	stop       chan struct{}
 	workers    sync.WaitGroup

@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"lockstep/backend"
@@ -13,16 +14,21 @@ type shard struct {
 	queue   *Queue
 	number  int
 	wake    chan struct{}
-	pacing  pacing
 	batches chan refreshBatch // for the refreshers
+	writers atomic.Int64      // the clients whose updates are waiting or running
 
-	mu         sync.Mutex
-	updates    updates
-	refreshes  flights
-	refreshing refreshing
-	gathering  gathering
-	lanes      map[int64]*lane // by the row that they wait for
-	closed     bool
+	// Only the worker uses these.
+	pacing      pacing
+	overlapRest int // batches that must pass before the next overlap
+
+	mu          sync.Mutex
+	updates     updates
+	refreshes   flights
+	refreshing  refreshing
+	gathering   gathering
+	lanes       map[int64]*lane // by the row that they wait for
+	closed      bool
+	mostWriters int // at one time, since an overlap began
 }
 
 func (s *shard) hasRoom() bool {
@@ -48,6 +54,7 @@ func (s *shard) refresh(keys []backend.Key, deadline time.Time) *flight {
 func (s *shard) add(u *update) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.mostWriters = max(s.mostWriters, int(s.writers.Load()))
 	switch u.turn = s.nextTurn(); {
 	case s.closed:
 		u.finish(errStopped)
@@ -76,14 +83,19 @@ func (s *shard) work() {
 	s.pacing.timer = time.NewTimer(0)
 	for !s.queue.stopped() {
 		began := time.Now()
-		if writers, readers := s.runUpdates(), s.runRefreshes(); writers+readers > 0 {
+		writers, spread := s.runUpdates()
+		readers := s.runRefreshes()
+		switch {
+		case spread && s.rested():
+			s.overlap(writers)
+		case writers+readers > 0:
 			s.gather(writers, readers, time.Since(began))
-			continue
-		}
-		select {
-		case <-s.wake:
-		case <-s.pacing.timer.C:
-		case <-s.queue.stop:
+		default:
+			select {
+			case <-s.wake:
+			case <-s.pacing.timer.C:
+			case <-s.queue.stop:
+			}
 		}
 	}
 }
@@ -92,31 +104,57 @@ func (s *shard) margin() time.Duration {
 	return min(s.queue.options.WriteTimeout/10, 100*time.Millisecond)
 }
 
-func (s *shard) runUpdates() int {
+// runUpdates runs a batch, and reports whether its clients' next updates may overlap.
+func (s *shard) runUpdates() (clients int, spread bool) {
 	s.mu.Lock()
-	report := Batch{Writes: true, Depth: s.depth()}
+	depth := s.depth()
 	var batch []*update
 	if !s.held() {
 		batch = s.updates.take(s.margin(), s.followLane)
 	}
 	s.mu.Unlock()
 	if len(batch) == 0 {
-		return 0
+		return 0, false
 	}
-	for _, u := range batch {
-		report.Jobs += len(u.writes)
+	if clients = len(batch); clients >= overlapCrowd {
+		_, spread = rowsApart(batch, nil)
 	}
-	began, done := time.Now(), s.measure(report, batch[0].added)
-	clients := len(batch)
-	unfinished, evicted := s.queue.run(batch, false)
-	done()
-	busy := s.pace(began, clients)
+	ran := s.runBatch(batch, depth)
+	busy := s.pace(ran.began, clients)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if busy {
-		s.refill(evicted)
+		s.refill(ran.evicted)
 	}
+	s.putBack(ran.unfinished)
+	return clients, spread && ran.smooth()
+}
+
+// outcome is what came of a batch of updates.
+type outcome struct {
+	began      time.Time
+	took       time.Duration
+	unfinished []*update
+	evicted    []backend.Key
+}
+
+func (s *shard) runBatch(batch []*update, depth int) outcome {
+	if len(batch) == 0 {
+		return outcome{}
+	}
+	report := Batch{Writes: true, Depth: depth}
+	for _, u := range batch {
+		report.Jobs += len(u.writes)
+	}
+	defer s.measure(report, batch[0].added)()
+	began := time.Now()
+	unfinished, evicted := s.queue.run(batch, false)
+	return outcome{began: began, took: time.Since(began), unfinished: unfinished, evicted: evicted}
+}
+
+// putBack takes the updates that a batch has left. It needs the lock.
+func (s *shard) putBack(unfinished []*update) {
 	for _, u := range unfinished {
 		if u.blocked() {
 			s.park(u, u.writes[0].Blocker)
@@ -124,7 +162,6 @@ func (s *shard) runUpdates() int {
 			s.requeue(&s.updates, u)
 		}
 	}
-	return clients
 }
 
 // requeue puts back an update that came out of a batch. Its caller may already have tried to withdraw it.

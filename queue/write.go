@@ -51,6 +51,8 @@ func (q *Queue) update(writes []*backend.Write) {
 		u.deadline = u.added.Add(q.options.WriteTimeout)
 	}
 	s := q.shardOf(writes[0].Keys[0])
+	s.writers.Add(1)
+	defer s.writers.Add(-1)
 	s.add(u)
 	timer := time.AfterFunc(time.Until(u.deadline), func() { s.withdraw(u) })
 	<-u.done // If it is running, its batch ends by the same deadline.

@@ -48,7 +48,7 @@ func serve(ctx context.Context, c *config.Config, reread func() (*config.Config,
 	err := service.Serve(ctx, c, service.Options{Log: slog.Default(), Hangups: hangups, Reread: reread, Started: func(p *service.Proxy) {
 		go threads.Follow(ctx, func() threads.Load {
 			stats := p.Server.Stats()
-			return threads.Load{Commands: stats.Commands, Misses: stats.Misses, MappedWrites: stats.Writes}
+			return threads.Load{Commands: stats.Commands, Jobs: stats.Misses + stats.Writes}
 		})
 		started(p)
 	}})

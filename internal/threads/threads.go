@@ -1,8 +1,7 @@
 // Package threads chooses how many threads a proxy runs on a machine with two cores.
 //
 // One is mostly faster: waking a second costs more than it gives, and takes the core that Redis or the app needs.
-// But a batch for the database and the readers beside it hold each other up, so they do better with two.
-// Writers all wait for the same batch, and leave a second thread nothing to do.
+// But a batch for the database and the clients beside it hold each other up, so many such jobs do better with two.
 package threads
 
 import (
@@ -17,7 +16,7 @@ const (
 	period = 200 * time.Millisecond
 	// In a period:
 	busyCommands = 1000
-	mixedJobs    = 10
+	busyJobs     = 10
 	// quietPeriods with fewer commands end the second thread. A short pause in the load does not.
 	quietPeriods = 25
 )
@@ -25,8 +24,7 @@ const (
 // Load counts a proxy's commands.
 type Load struct {
 	Commands int64
-	// Among them:
-	Misses, MappedWrites int64
+	Jobs     int64 // the misses and mapped writes among them
 }
 
 // chosen means that the choice is ours. GOMAXPROCS overrides it.
@@ -76,13 +74,13 @@ func follow(ctx context.Context, totals func() Load, use func(threads int)) {
 		case <-ticker.C:
 		}
 		now := totals()
-		commands, misses, writes := now.Commands-last.Commands, now.Misses-last.Misses, now.MappedWrites-last.MappedWrites
+		commands, jobs := now.Commands-last.Commands, now.Jobs-last.Jobs
 		last, quiet = now, quiet+1
 		if commands >= busyCommands {
 			quiet = 0
 		}
 		switch {
-		case quiet == 0 && misses+writes >= mixedJobs && 2*writes < commands:
+		case quiet == 0 && jobs >= busyJobs:
 			use(2)
 		case quiet == 0, quiet == quietPeriods:
 			use(1)

@@ -10,29 +10,25 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestASecondThreadRunsOnlyForManyReadsBesideJobs(t *testing.T) {
+func TestASecondThreadRunsOnlyForABusyProxyWithJobs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var hits, misses, writes, threads atomic.Int64
+		var hits, jobs, threads atomic.Int64
 		threads.Store(1)
-		totals := func() Load { return Load{hits.Load() + misses.Load() + writes.Load(), misses.Load(), writes.Load()} }
-		go follow(t.Context(), totals, func(n int) { threads.Store(int64(n)) })
+		go follow(t.Context(), func() Load { return Load{hits.Load() + jobs.Load(), jobs.Load()} }, func(n int) { threads.Store(int64(n)) })
 		for _, step := range []struct {
-			name                       string
-			hits, misses, writes, want int64
+			name             string
+			hits, jobs, want int64
 		}{
-			{"a light mix", 100, 0, 20, 1},
-			{"hits alone", 10_000, 0, 0, 1},
-			{"hits and writes", 10_000, 0, 100, 2},
-			{"a pause", 0, 0, 0, 2},
-			{"mostly writes", 100, 0, 3000, 1},
-			{"hits and writes again", 10_000, 0, 100, 2},
-			{"hits and a rare miss", 10_000, 1, 0, 1},
-			{"misses alone", 0, 3000, 0, 2},
+			{"a light mix", 100, 20, 1},
+			{"hits alone", 10_000, 0, 1},
+			{"hits and writes", 10_000, 100, 2},
+			{"a pause", 0, 0, 2},
+			{"hits and a rare miss", 10_000, 1, 1},
+			{"misses or writes alone", 0, 3000, 2},
 		} {
 			synctest.Wait()
 			hits.Add(step.hits)
-			misses.Add(step.misses)
-			writes.Add(step.writes)
+			jobs.Add(step.jobs)
 			time.Sleep(period)
 			synctest.Wait()
 			require.Equal(t, step.want, threads.Load(), step.name)
