@@ -15,7 +15,7 @@ const (
 	// busyBacklog is how many goroutines wait for each thread, on average, when it is.
 	busyBacklog = 1
 
-	mostRefills = 2 * crowd // writes of a batch
+	mostRefills = 2 * crowd // keys of a batch
 	// One refill in refillGap is left out, or a key that nobody reads would be refilled for ever.
 	refillGap = 16
 )

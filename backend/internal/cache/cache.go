@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -110,6 +111,13 @@ func (c *call) add(entry Entry, args ...any) {
 }
 
 func (c *call) addKey(key string) { c.keys = append(c.keys, key, guardOf(key)) }
+
+func (c *call) addKeys(entries []Entry) {
+	c.keys = slices.Grow(c.keys, 2*len(entries))
+	for i := range entries {
+		c.addKey(entries[i].Key)
+	}
+}
 
 // runs splits entries where they stop being alike, so that a script gets what they share only once.
 func runs[T Entry | Fill](entries []T, alike func(a, b *T) bool) iter.Seq[[]T] {

@@ -10,6 +10,10 @@ import (
 	"lockstep/internal/mapping"
 )
 
+// longRun is the fewest plain entries that go in one UNLINK, which does not tell those in use.
+const longRun = 16
+
+// Each run of entries has three arguments: its size, database and how it is invalidated.
 // The reply is the marker's epoch and doc, or two empty strings if the epoch is as expected or
 // there is none; then the places of the entries that are not wholly on this node, and after a "+" of those that were in use.
 // The script has no "#!lua" line, with which Redis would refuse it at maxmemory.
@@ -18,11 +22,11 @@ local out = {'', ''}
 local epoch = try('hget', KEYS[1], 'epoch')
 if type(epoch) == 'string' and epoch ~= ARGV[1] then out = {epoch, redis.call('hget', KEYS[1], 'doc') or ''} end
 if onNode and type(epoch) ~= 'string' then out[2] = 'unseen' end
-for i = 2, #KEYS, 2 do
-	use(ARGV[i])
-	local kind, window, settle = string.match(ARGV[i + 1], '(%a+) (%d+) (%d+)')
+
+local function drop(i, how)
+	local kind, window, settle = string.match(how, '(%a+) (%d+) (%d+)')
 	local guard = kind == 'aside' and load(KEYS[i + 1])
-	if ARGV[i + 1] ~= '' and otherType(KEYS[i], string.match(ARGV[i + 1], '/(%a+)$')) and type(try('unlink', KEYS[i + 1])) ~= 'table' then
+	if how ~= '' and otherType(KEYS[i], string.match(how, '/(%a+)$')) and type(try('unlink', KEYS[i + 1])) ~= 'table' then
 		-- Only its guard goes.
 	else
 		local removed = (onNode and try or redis.call)('unlink', KEYS[i + 1], KEYS[i])
@@ -39,6 +43,19 @@ for i = 2, #KEYS, 2 do
 		redis.call('set', KEYS[i], kind .. '@' .. whole(now()), 'px', window)
 	end
 end
+
+local first, at = 2, 2
+while first < #KEYS do
+	local size, how = tonumber(ARGV[at]), ARGV[at + 2]
+	local last = first + 2 * size - 1
+	use(ARGV[at + 1])
+	if size >= ` + strconv.Itoa(longRun) + ` and how == '' and not onNode then
+		redis.call('unlink', unpack(KEYS, first, last))
+	else
+		for i = first, last, 2 do drop(i, how) end
+	end
+	first, at = last + 1, at + 3
+end
 return out`)
 
 // afterInvalidation says what a cache-aside mapping keeps for its window: a guard that knows of the change, or a new stamp.
@@ -53,24 +70,30 @@ func (e Entry) afterInvalidation() string {
 	return fmt.Sprintf("%s %d %d", kind, e.Window.Milliseconds(), e.Settle.Milliseconds())
 }
 
+// invalidatedAlike keeps stamps apart, as each gets a token of its own.
+func invalidatedAlike(a, b *Entry) bool {
+	return a.DB == b.DB && a.Only == b.Only && a.Window == b.Window && a.Settle == b.Settle && !a.IsStamp && !b.IsStamp
+}
+
 // Invalidation is what Invalidate found.
 type Invalidation struct {
 	Other *Marker // the marker, if that has another epoch
-	InUse []Entry // those that had a value or a guard
+	InUse []Entry // those that had a value or a guard, unless they are in a long run
 }
 
-// Invalidate deletes each entry's guard and then its key unless that cannot be a copy.
+// Invalidate deletes each entry's guard, and its key unless that cannot be a copy.
 func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (found Invalidation, err error) {
 	var moved []Entry
 	unseen := false
 	for chunk := range slices.Chunk(entries, maxEntries) {
 		in := c.newCall(epoch.key, epoch.token)
-		for _, entry := range chunk {
-			how := entry.afterInvalidation()
-			if entry.Only != mapping.AnyType {
-				how += "/" + string(entry.Only)
+		for run := range runs(chunk, invalidatedAlike) {
+			how := run[0].afterInvalidation()
+			if run[0].Only != mapping.AnyType {
+				how += "/" + string(run[0].Only)
 			}
-			in.add(entry, how)
+			in.args = append(in.args, len(run), run[0].DB, how)
+			in.addKeys(run)
 		}
 		reply, err := c.run(ctx, invalidateScript, in)
 		if err == nil && len(reply) < 2 {

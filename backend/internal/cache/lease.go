@@ -135,9 +135,7 @@ func (c *Cache) look(ctx context.Context, epoch Epoch, token string, entries []E
 				command = "hgetall"
 			}
 			in.args = append(in.args, len(run), run[0].DB, command, run[0].Stamps)
-			for i := range run {
-				in.addKey(run[i].Key)
-			}
+			in.addKeys(run)
 		}
 		reply, err := c.run(ctx, lookScript, in)
 		if err != nil {

@@ -80,3 +80,19 @@ func TestInvalidateNamesTheEntriesThatWereInUse(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, Invalidation{InUse: []Entry{{Key: "cached"}, {Key: "leased"}}}, found)
 }
+
+func TestLongRunsAreInvalidatedWholeAndLeaveOtherKeys(t *testing.T) {
+	m := startMarked(t)
+	var entries []Entry
+	for i := range 2*longRun + 1 {
+		key := fmt.Sprint("key", i)
+		m.do("MSET", key, "v", guardOf(key), "lease:x")
+		entries = append(entries, Entry{Key: key})
+	}
+	entries[longRun].DB = 1 // It parts two runs, and its key in database 0 stays.
+	found, err := m.Invalidate(t.Context(), m.epoch, entries)
+	require.NoError(t, err)
+	require.Zero(t, found)
+	require.ElementsMatch(t, []string{entries[longRun].Key, guardOf(entries[longRun].Key)}, m.direct.Keys(t.Context(), "*key*").Val())
+	require.Contains(t, m.direct.Info(t.Context(), "commandstats").Val(), "cmdstat_unlink:calls=3,")
+}

@@ -56,7 +56,7 @@ type Write struct {
 
 	Err     error // the result: nil once committed, an *Error, Apply's error, ErrNotRun or ErrBlocked
 	Blocker int64 // with ErrBlocked, the Row to wait for
-	// WasCached means that the write changed the row of its only key, which was cached or about to be.
+	// WasCached means that the write changed the row of its only key, which was cached or about to be. A large batch leaves it false.
 	WasCached bool
 }
 

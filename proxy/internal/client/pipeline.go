@@ -2,7 +2,6 @@ package client
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/tidwall/redcon"
 
@@ -199,12 +198,19 @@ func (p *Pipeline) settleWrites(entries []Entry) {
 // Write runs writes, and then waits until the triggers have invalidated their rows' cache-aside keys and aliases.
 func (p *Pipeline) Write(writes []*backend.Write) {
 	p.env.Queue.Write(writes)
-	pass := sync.OnceValue(p.copies.Pass)
+	if !slices.ContainsFunc(writes, hasDependents) {
+		return
+	}
+	err := p.copies.Pass()
 	for _, write := range writes {
-		if write.Err == nil && slices.ContainsFunc(write.Keys, func(key backend.Key) bool { return key.Binding().FeedsAside || len(key.Binding().Aliases) > 0 }) && pass() != nil {
-			write.Err = backend.Uncertain.Because("the row was written, but other keys that depend on it may still be cached: " + pass().Error())
+		if err != nil && hasDependents(write) {
+			write.Err = backend.Uncertain.Because("the row was written, but other keys that depend on it may still be cached: " + err.Error())
 		}
 	}
+}
+
+func hasDependents(write *backend.Write) bool {
+	return write.Err == nil && slices.ContainsFunc(write.Keys, func(key backend.Key) bool { return key.Binding().FeedsAside || len(key.Binding().Aliases) > 0 })
 }
 
 func (p *Pipeline) unanswered(e *Entry, sent bool, err error) {
