@@ -18,7 +18,9 @@ const (
 
 // group is a batch of updates that runs beside its worker. The zero group is empty.
 type group struct {
-	rows  []int64 // one for each client
+	batch []*update
+	depth int
+	rows  []int64
 	ended chan outcome
 }
 
@@ -29,9 +31,17 @@ func (s *shard) overlap(clients int) {
 	s.mostWriters = clients
 	s.mu.Unlock()
 	s.overlapRest = overlapRest
+	groups := make(chan group)
+	defer close(groups)
+	for range 2 { // They outlive their batches, as the refreshers do.
+		s.queue.workers.Go(func() { s.runGroups(groups) })
+	}
 	var last group
 	for !s.queue.stopped() {
-		next := s.startGroup(last)
+		next := s.takeGroup(last)
+		if next.ended != nil {
+			groups <- next
+		}
 		smooth := s.endGroup(last)
 		if last = next; last.ended == nil || !smooth {
 			break
@@ -47,8 +57,9 @@ func (s *shard) rested() bool {
 	return s.overlapRest == 0
 }
 
-// startGroup waits for half of the writers. The group is empty if fewer come, or if they may not run beside the last.
-func (s *shard) startGroup(last group) group {
+// takeGroup waits for half of the writers, and takes a side slot for them.
+// The group is empty if fewer come, or if they may not run beside the last.
+func (s *shard) takeGroup(last group) group {
 	s.mu.Lock()
 	wanted := min(s.mostWriters/2, s.mostWanted())
 	s.gathering.wanted = wanted
@@ -69,14 +80,15 @@ func (s *shard) startGroup(last group) group {
 	}
 	front := updates{waiting: s.updates.waiting[:size]}
 	s.updates.waiting = s.updates.waiting[size:]
-	batch := front.take(s.margin(), s.followLane)
-	next := group{rows: rows, ended: make(chan outcome, 1)}
-	s.queue.workers.Go(func() {
-		ran := s.runBatch(batch, depth)
+	return group{batch: front.take(s.margin(), s.followLane), depth: depth, rows: rows, ended: make(chan outcome, 1)}
+}
+
+func (s *shard) runGroups(groups <-chan group) {
+	for g := range groups {
+		ran := s.runBatch(g.batch, g.depth)
 		<-s.queue.sideSlots
-		next.ended <- ran
-	})
-	return next
+		g.ended <- ran
+	}
 }
 
 // endGroup waits for a group, and reports whether the overlap may go on.
