@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,32 +17,46 @@ func TestColdGet(t *testing.T) {
 	startScenario(t, products(1, rows), rig.StockMapping).coldReads(rows)
 }
 
+// coldReads reads each row once in a round, and a tenth of them in a turn.
 func (r *scenario) coldReads(rows int) {
+	const turns = 10
 	t := r.T
 	cold := func(name, prefix string, a app) *side {
+		var order []int
+		turn := 0
 		return &side{name: name, measure: func() float64 {
-			next := each(rows)
+			if turn == 0 {
+				order = rand.Perm(rows)
+			}
+			part := order[turn*rows/turns : (turn+1)*rows/turns]
+			next := each(len(part))
 			done := drive(t, make([]*conn, clients), func(int, *conn) error {
-				id, ok := next()
+				n, ok := next()
 				if !ok {
 					return errDone
 				}
-				return a.read(t.Context(), id)
+				return a.read(t.Context(), 1+part[n-1])
 			})
-			// Each row was read once, from an empty cache, and must now be cached. FLUSHALL would also take the proxy's marker.
-			var cached []string
-			rig.Eventually(t, "every miss has filled its key", func() bool {
-				cached = r.Redis.Client().Keys(t.Context(), prefix+"*").Val()
-				return len(cached) == rows
-			})
-			require.NoError(t, r.Redis.Client().Del(t.Context(), cached...).Err())
+			if turn = (turn + 1) % turns; turn == 0 {
+				r.removeFilled(prefix, rows)
+			}
 			return done.rate
 		}}
 	}
 	lockstep, aside := cold("", "stock:", r.throughProxy()), cold("cache-aside", "aside:", r.cacheAside())
-	interleave(lockstep, aside)
+	interleaveTurns(turns, lockstep, aside)
 	reportRatio(r.named(fmt.Sprintf("Cold reads over %d rows", rows)), lockstep, aside, 1.25)
 	r.reportBatches("refresh")
+}
+
+// removeFilled requires that every row is cached, and empties the cache. FLUSHALL would also take the proxy's marker.
+func (r *scenario) removeFilled(prefix string, rows int) {
+	var cached []string
+	rig.Eventually(r.T, "every miss has filled its key", func() bool {
+		cached = r.Redis.Client().Keys(r.T.Context(), prefix+"*").Val()
+		return len(cached) == rows
+	})
+	require.NoError(r.T, r.Redis.Client().Del(r.T.Context(), cached...).Err())
 }
 
 func (r *scenario) coldGets(rows int) (lockstep, pgbench *side) {

@@ -79,7 +79,7 @@ func TestMixed(t *testing.T) {
 }
 
 func (r *scenario) mixed(rows int) {
-	const turns = 4
+	const turns = 6
 	t := r.T
 	pick, randoms := load.Zipf(rows, 0.99), make([]*rand.Rand, clients)
 	for i := range randoms {
@@ -95,7 +95,7 @@ func (r *scenario) mixed(rows int) {
 			return a.read(t.Context(), id)
 		})
 		return &side{name: name, measure: func() float64 {
-			return drive(t, make([]*conn, clients), lasting(roundTime()/turns, func(client int, _ *conn) error {
+			return drive(t, make([]*conn, clients), lasting(roundTime()/2, func(client int, _ *conn) error {
 				random := randoms[client]
 				if random.IntN(100) == 0 {
 					return a.write(t.Context(), pick(random), random.IntN(1000))
