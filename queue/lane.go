@@ -56,7 +56,7 @@ func (s *shard) drain(l *lane, row int64) {
 			<-s.queue.sideSlots
 			return
 		}
-		unfinished, _ := s.queue.run(batch, true)
+		unfinished := s.queue.run(batch, true).unfinished
 		<-s.queue.sideSlots
 
 		blocked := slices.ContainsFunc(unfinished, (*update).blocked)

@@ -10,7 +10,7 @@ import (
 const (
 	// overlapCrowd is the fewest writers for whom two groups repay the second commit.
 	overlapCrowd = 32
-	// quickBatch is the longest that a batch of theirs takes. A slower one waits for distance, a trigger or a lock.
+	// quickBatch is the longest that a batch of theirs takes. A slower one waits for distance, the disk or a lock.
 	quickBatch = 8 * time.Millisecond
 	// overlapRest is the fewest batches from the start of one overlap to the next, as one that ends at once is a loss.
 	overlapRest = 32
@@ -103,7 +103,10 @@ func (s *shard) endGroup(g group) (smooth bool) {
 	return ran.smooth()
 }
 
-func (o outcome) smooth() bool { return len(o.unfinished) == 0 && o.took <= quickBatch }
+// smooth leaves out writes under triggers, as two transactions of those may deadlock on the rows that the triggers change.
+func (o outcome) smooth() bool {
+	return o.independent && len(o.unfinished) == 0 && o.took <= quickBatch
+}
 
 // rowsApart reports whether each update is one SET or counter step, on a row of its own that is none of the others.
 // Two such batches do not wait for each other's row locks, and no write overtakes an earlier one to its row.

@@ -2,20 +2,27 @@ package queue_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"lockstep/backend"
 	"lockstep/queue"
 )
 
+// underTrigger is the first id whose writes are not independent.
+const underTrigger = 1000
+
 // setEach sends a plain SET for each id in a range, each from a client of its own.
 func (w *world) setEach(first, last int) (clients []client) {
 	for id := first; id <= last; id++ {
-		clients = append(clients, w.write(&backend.Write{Keys: w.keys(fmt.Sprint("stock:", id)), Blind: true}))
+		clients = append(clients, w.write(&backend.Write{Keys: w.keys(fmt.Sprint("stock:", id)), Blind: true, Independent: id < underTrigger}))
 	}
 	return clients
 }
@@ -144,6 +151,21 @@ func TestOnlyALargeAndQuickBatchIsSplit(t *testing.T) {
 	}
 }
 
+func TestWritesUnderTriggersEndAnOverlap(t *testing.T) {
+	overlapping(t, func(w *world, first *call) {
+		w.setEach(underTrigger-15, underTrigger)
+		second := w.expect(updateOf(underTrigger-15, underTrigger))
+		first.settle()
+		w.setEach(301, 316)
+		third := w.expect(updateOf(301, 316))
+		second.settle()
+		w.setEach(401, 416)
+		w.idle()
+		third.settle()
+		w.expect(updateOf(401, 416)).settle()
+	})
+}
+
 func TestASmallPoolRunsOneGroupAtATime(t *testing.T) {
 	inWorld(t, queue.Options{Pool: 4}, func(_ *testing.T, w *world) {
 		w.crowd(32, time.Millisecond)
@@ -168,5 +190,49 @@ func TestCloseWaitsForBothGroups(t *testing.T) {
 		w.outcomes("closed", closer)
 		w.outcomes("OK", clients[0])
 		w.outcomes("UNAVAILABLE", clients[1], late[0])
+	})
+}
+
+func TestRandomCrowdsWriteEachRowInOneBatchAtATime(t *testing.T) {
+	const writers, steps = 40, 400
+	inWorld(t, queue.Options{Pool: 10}, func(t *testing.T, w *world) {
+		var clients sync.WaitGroup
+		for seed := range uint64(writers) {
+			clients.Go(func() {
+				random := rand.New(rand.NewPCG(seed, 0))
+				for range steps {
+					write := &backend.Write{Keys: w.keys(fmt.Sprint("stock:", random.IntN(20_000))), Step: 1, Independent: true}
+					w.Write([]*backend.Write{write})
+					assert.NoError(t, write.Err)
+					time.Sleep(time.Duration(random.IntN(500)) * time.Microsecond)
+				}
+			})
+		}
+		running, committed, overlaps := map[*call]bool{}, 0, 0
+		random, due := rand.New(rand.NewPCG(1, 1)), make(chan *call)
+		for committed < writers*steps {
+			select {
+			case c := <-w.calls:
+				for other := range running {
+					overlaps++
+					for _, id := range strings.Fields(c.name)[1:] {
+						require.NotContains(t, strings.Fields(other.name), id)
+					}
+				}
+				running[c] = true
+				require.LessOrEqual(t, len(running), 2)
+				time.AfterFunc(time.Duration(1+random.IntN(3))*time.Millisecond, func() { due <- c })
+			case c := <-due:
+				delete(running, c)
+				if committed += len(c.writes); random.IntN(30) > 0 {
+					c.settle()
+				} else {
+					committed--
+					c.settle(backend.ErrNotRun)
+				}
+			}
+		}
+		clients.Wait()
+		require.Positive(t, overlaps)
 	})
 }

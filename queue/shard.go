@@ -131,14 +131,6 @@ func (s *shard) runUpdates() (clients int, spread bool) {
 	return clients, spread && ran.smooth()
 }
 
-// outcome is what came of a batch of updates.
-type outcome struct {
-	began      time.Time
-	took       time.Duration
-	unfinished []*update
-	evicted    []backend.Key
-}
-
 func (s *shard) runBatch(batch []*update, depth int) outcome {
 	if len(batch) == 0 {
 		return outcome{}
@@ -148,9 +140,7 @@ func (s *shard) runBatch(batch []*update, depth int) outcome {
 		report.Jobs += len(u.writes)
 	}
 	defer s.measure(report, batch[0].added)()
-	began := time.Now()
-	unfinished, evicted := s.queue.run(batch, false)
-	return outcome{began: began, took: time.Since(began), unfinished: unfinished, evicted: evicted}
+	return s.queue.run(batch, false)
 }
 
 // putBack takes the updates that a batch has left. It needs the lock.

@@ -111,8 +111,18 @@ func (l *updates) take(margin time.Duration, divert func(*update) bool) []*updat
 	return batch
 }
 
-// run gives a batch to the fence, and returns the updates that have writes left to run, and cached keys that were written.
-func (q *Queue) run(batch []*update, mayBlock bool) (unfinished []*update, evicted []backend.Key) {
+// outcome is what came of a batch of updates.
+type outcome struct {
+	began       time.Time
+	took        time.Duration
+	unfinished  []*update     // they have writes left to run
+	evicted     []backend.Key // cached keys that were written
+	independent bool          // every write was
+}
+
+// run gives a batch to the fence.
+func (q *Queue) run(batch []*update, mayBlock bool) outcome {
+	ran := outcome{began: time.Now(), independent: true}
 	writes := make([]*backend.Write, 0, len(batch))
 	deadline := batch[0].deadline
 	for _, u := range batch {
@@ -126,12 +136,14 @@ func (q *Queue) run(batch []*update, mayBlock bool) (unfinished []*update, evict
 			q.options.Logger.Warn(backend.UncertainWrite, "key", write.Keys[0].Name(), "keys", len(write.Keys), "error", err)
 		}
 	}
+	ran.took = time.Since(ran.began)
 	for _, write := range writes {
 		if write.WasCached && write.Err == nil {
-			evicted = append(evicted, write.Keys[0])
+			ran.evicted = append(ran.evicted, write.Keys[0])
 		}
+		ran.independent = ran.independent && write.Independent
 	}
-	unfinished = slices.DeleteFunc(batch, func(u *update) bool {
+	ran.unfinished = slices.DeleteFunc(batch, func(u *update) bool {
 		u.writes = slices.DeleteFunc(slices.Clone(u.writes), func(w *backend.Write) bool {
 			return !errors.Is(w.Err, backend.ErrNotRun) && !errors.Is(w.Err, backend.ErrBlocked)
 		})
@@ -144,7 +156,7 @@ func (q *Queue) run(batch []*update, mayBlock bool) (unfinished []*update, evict
 		close(u.done)
 		return true
 	})
-	return unfinished, evicted
+	return ran
 }
 
 func (u *update) blocked() bool { return errors.Is(u.writes[0].Err, backend.ErrBlocked) }

@@ -58,6 +58,8 @@ type Write struct {
 	Blocker int64 // with ErrBlocked, the Row to wait for
 	// WasCached means that the write changed the row of its only key, which was cached or about to be. A large batch leaves it false.
 	WasCached bool
+	// Independent means that no trigger, rule or unique column ties the write to other rows than its own.
+	Independent bool
 }
 
 // Rows is a command's view of the rows behind its keys. It shows the command's own changes.

@@ -94,6 +94,7 @@ func New(writes []*job.Write, o Options) *Batch {
 			t.rows, t.apart = append(t.rows, b.row(key)), t.apart || needsSolo(key.Binding(), b.traits[table])
 			t.solo = t.solo || t.apart
 		}
+		write.Independent = !t.apart
 		if t.sharing = t.solo && len(t.Keys) == 1 && !o.MayBlock; t.sharing {
 			sharers++
 		}

@@ -238,3 +238,15 @@ func TestOnlyChangesThatNeedNoOrderAreMarkedSo(t *testing.T) {
 		require.Equal(t, map[bool]bool{tc.unordered: true}, marks, name)
 	}
 }
+
+func TestAWriteIsIndependentOnlyWithoutTriggersAndUniqueColumns(t *testing.T) {
+	c := schematest.Bind(t, schematest.Stock)
+	for _, tc := range []struct {
+		traits store.Traits
+		want   bool
+	}{{store.Traits{Plain: true}, true}, {store.Traits{}, false}, {store.Traits{Plain: true, Exclusive: []string{"stock"}}, false}} {
+		write := add(schematest.Key(t, c, "stock:1"), 1, new(string))
+		New([]*job.Write{write}, options(c, tc.traits))
+		require.Equal(t, tc.want, write.Independent, "%+v", tc.traits)
+	}
+}
