@@ -70,7 +70,7 @@ func (s *shard) takeGroup(last group) group {
 	defer s.mu.Unlock()
 	depth, size := s.depth(), min(len(s.updates.waiting), (s.mostWriters+1)/2, backend.BatchKeys)
 	rows, apart := rowsApart(s.updates.waiting[:size], last.rows)
-	if depth < wanted || size == 0 || !apart || len(s.lanes) > 0 {
+	if depth < wanted || size == 0 || !apart {
 		return group{}
 	}
 	select {

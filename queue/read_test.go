@@ -139,6 +139,7 @@ func TestTheNextBatchBeginsWhileOneFills(t *testing.T) {
 		one := w.get(1)
 		first := w.expect("refresh 1")
 		two := w.get(2)
+		time.Sleep(60 * time.Millisecond) // The worker stops waiting, but a slow read holds only one connection.
 		w.idle()
 		first.answerEarly("a")
 		second := w.expect("refresh 2")

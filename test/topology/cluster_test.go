@@ -55,6 +55,23 @@ func TestClusterIsLinearizableWhileSlotsMoveAndAPrimaryDies(t *testing.T) {
 	require.Contains(t, report, "Differences: 0")
 }
 
+// One server takes such a batch in one UNLINK, which a node would refuse across slots.
+func TestALargeBatchInvalidatesItsKeysInAllTheirSlots(t *testing.T) {
+	t.Parallel()
+	s := startCluster(t, 0)
+	s.Exec("INSERT INTO products (id, stock) SELECT id, 1 FROM generate_series(1001, 1120) id")
+	c := s.Start().Client()
+	set := []any{"MSET"}
+	for id := 1001; id <= 1120; id++ {
+		warm(t, c, s.cache, rig.StockKey(id), "1")
+		set = append(set, rig.StockKey(id), 2)
+	}
+	rig.Expect(t, c, "OK", set...)
+	for id := 1001; id <= 1120; id++ {
+		rig.Expect(t, c, "2", "GET", rig.StockKey(id))
+	}
+}
+
 func TestWriteFindsAKeyAndItsGuardWhileTheirSlotMoves(t *testing.T) {
 	t.Parallel()
 	s := startCluster(t, 0)

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"lockstep/internal/mapping"
 )
 
 // refresh leases and fills some keys, so many in each call. It returns what it was told, and what Redis then holds.
@@ -95,4 +98,19 @@ func TestLongRunsAreInvalidatedWholeAndLeaveOtherKeys(t *testing.T) {
 	require.Zero(t, found)
 	require.ElementsMatch(t, []string{entries[longRun].Key, guardOf(entries[longRun].Key)}, m.direct.Keys(t.Context(), "*key*").Val())
 	require.Contains(t, m.direct.Info(t.Context(), "commandstats").Val(), "cmdstat_unlink:calls=3,")
+}
+
+func TestALongRunKeepsOtherTypesAndItsCacheAsideGuards(t *testing.T) {
+	m := startMarked(t)
+	var typed, aside []Entry
+	for i := range longRun {
+		typed = append(typed, Entry{Key: fmt.Sprint("typed", i), Only: mapping.HashType})
+		aside = append(aside, Entry{Key: fmt.Sprint("aside", i), Window: time.Minute})
+		m.do("MSET", typed[i].Key, "v", aside[i].Key, "v")
+	}
+	_, err := m.Invalidate(t.Context(), m.epoch, append(typed, aside...))
+	require.NoError(t, err)
+	require.Len(t, m.direct.Keys(t.Context(), "typed*").Val(), longRun)
+	require.Empty(t, m.direct.Keys(t.Context(), "aside*").Val())
+	require.Len(t, m.direct.Keys(t.Context(), guardPrefix+"*aside*").Val(), longRun)
 }
