@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"lockstep/backend"
@@ -69,7 +70,8 @@ func (l *flights) take(before uint64, keys int) []*flight {
 
 // fly runs a batch and wakes its waiters. It calls answered once all have their answers, which may be before run returns.
 func (q *Queue) fly(batch []*flight, run func(context.Context, []*backend.Read), answered func()) {
-	reads, left := make([]*backend.Read, len(batch)), len(batch)
+	reads := make([]*backend.Read, len(batch))
+	var landed atomic.Int64 // A Fence may answer its reads side by side.
 	for i, f := range batch {
 		reads[i], f.Answered = &f.Read, func() {
 			if f.landed {
@@ -77,7 +79,7 @@ func (q *Queue) fly(batch []*flight, run func(context.Context, []*backend.Read),
 			}
 			f.landed = true
 			close(f.done)
-			if left--; left == 0 {
+			if int(landed.Add(1)) == len(batch) {
 				answered()
 			}
 		}

@@ -43,18 +43,20 @@ func (s *shard) overlap(clients int) {
 			groups <- next
 		}
 		smooth := s.endGroup(last)
+		s.runRefreshes()
 		if last = next; last.ended == nil || !smooth {
 			break
 		}
 		s.overlapRest--
-		s.runRefreshes()
 	}
 	s.endGroup(last)
+	s.runRefreshes()
 }
 
-func (s *shard) rested() bool {
+// mayOverlap follows a batch that could have been split.
+func (s *shard) mayOverlap() bool {
 	s.overlapRest = max(s.overlapRest-1, 0)
-	return s.overlapRest == 0
+	return s.overlapRest == 0 && cap(s.queue.sideSlots) >= 2
 }
 
 // takeGroup waits for half of the writers, and takes a side slot for them.
@@ -103,7 +105,7 @@ func (s *shard) endGroup(g group) (smooth bool) {
 	return ran.smooth()
 }
 
-// smooth leaves out writes under triggers, as two transactions of those may deadlock on the rows that the triggers change.
+// smooth ends an overlap that meets writes under triggers, as two such transactions may deadlock, like those of two shards.
 func (o outcome) smooth() bool {
 	return o.independent && len(o.unfinished) == 0 && o.took <= quickBatch
 }

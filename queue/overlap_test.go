@@ -166,14 +166,27 @@ func TestWritesUnderTriggersEndAnOverlap(t *testing.T) {
 	})
 }
 
-func TestASmallPoolRunsOneGroupAtATime(t *testing.T) {
-	inWorld(t, queue.Options{Pool: 4}, func(_ *testing.T, w *world) {
+func TestASmallPoolKeepsACrowdInOneBatch(t *testing.T) {
+	inWorld(t, queue.Options{Pool: 7}, func(_ *testing.T, w *world) {
 		w.crowd(32, time.Millisecond)
 		w.setEach(1, 32)
-		first := w.expect(updateOf(1, 16))
-		w.idle()
+		w.expect(updateOf(1, 32)).settle()
+	})
+}
+
+func TestAMissWaitsForOneGroupAtMostAsAnOverlapEnds(t *testing.T) {
+	overlapping(t, func(w *world, first *call) {
+		w.setEach(201, 216)
+		second := w.expect(updateOf(201, 216))
+		w.get(1)
+		time.Sleep(9 * time.Millisecond)
 		first.settle()
-		w.expect(updateOf(17, 32)).settle()
+		w.expect("refresh 1").answer("v")
+		w.get(2)
+		w.setEach(301, 301)
+		second.settle()
+		w.expect("refresh 2").answer("v")
+		w.expect("update 301").settle()
 	})
 }
 

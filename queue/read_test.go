@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"database/sql"
+	"sync"
 	"testing"
 	"time"
 
@@ -126,11 +127,13 @@ func TestReadThatTimedOutIsNotRunLater(t *testing.T) {
 	})
 }
 
-// answerEarly answers the reads, and leaves the call to its fills.
+// answerEarly answers the reads side by side, and leaves the call to its fills.
 func (c *call) answerEarly(value string) {
+	var answers sync.WaitGroup
+	defer answers.Wait()
 	for _, read := range c.reads {
 		read.Values = []backend.Value{{sql.NullString{String: value, Valid: true}}}
-		read.Answered()
+		answers.Go(read.Answered)
 	}
 }
 
@@ -138,15 +141,15 @@ func TestTheNextBatchBeginsWhileOneFills(t *testing.T) {
 	inWorld(t, queue.Options{}, func(_ *testing.T, w *world) {
 		one := w.get(1)
 		first := w.expect("refresh 1")
-		two := w.get(2)
+		two, five := w.get(2), w.get(5)
 		time.Sleep(60 * time.Millisecond) // The worker stops waiting, but a slow read holds only one connection.
 		w.idle()
 		first.answerEarly("a")
-		second := w.expect("refresh 2")
+		second := w.expect("refresh 2 5")
 		three := w.get(3)
 		second.answerEarly("b")
 		w.outcomes("a", one)
-		w.outcomes("b", two)
+		w.outcomes("b", two, five)
 		w.idle() // Fills do not pile up.
 		w.set(4)
 		w.expect("update 4").settle()

@@ -16,7 +16,7 @@ const (
 // refreshing is a shard's batches of refreshes that are under way. The shard's lock guards it.
 type refreshing struct {
 	batches    int
-	unanswered bool // one of them is; the others only fill
+	unanswered bool // a batch has reads to answer, and not only keys to fill
 }
 
 // refreshBatch is what the worker hands to a refresher.

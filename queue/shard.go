@@ -86,7 +86,7 @@ func (s *shard) work() {
 		writers, spread := s.runUpdates()
 		readers := s.runRefreshes()
 		switch {
-		case spread && s.rested():
+		case spread && s.mayOverlap():
 			s.overlap(writers)
 		case writers+readers > 0:
 			s.gather(writers, readers, time.Since(began))

@@ -117,7 +117,7 @@ type outcome struct {
 	took        time.Duration
 	unfinished  []*update     // they have writes left to run
 	evicted     []backend.Key // cached keys that were written
-	independent bool          // every write was
+	independent bool          // all its writes were Independent
 }
 
 // run gives a batch to the fence.
