@@ -3,9 +3,12 @@ package cache
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/redis/go-redis/v9"
 
 	"lockstep/internal/mapping"
 )
@@ -83,6 +86,9 @@ type Invalidation struct {
 
 // Invalidate deletes each entry's guard, and its key unless that cannot be a copy.
 func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (found Invalidation, err error) {
+	if done, err := c.unlinkRun(ctx, epoch, entries); done || err != nil {
+		return Invalidation{}, err
+	}
 	var moved []Entry
 	unseen := false
 	for chunk := range slices.Chunk(entries, maxEntries) {
@@ -123,4 +129,24 @@ func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (f
 		found.Other = view.Marker
 	}
 	return found, err
+}
+
+// unlinkRun spares Redis the script if the entries are one long run, and the marker then has the expected epoch.
+// The two commands need not be atomic: a marker that stands after the delete also stood before it.
+func (c *Cache) unlinkRun(ctx context.Context, epoch Epoch, entries []Entry) (done bool, err error) {
+	needsScript := func(e Entry) bool { return e.DB != 0 || e.Only != mapping.AnyType || e.Window != 0 }
+	if len(entries) < longRun || len(entries) > maxEntries || c.redis.Sharded() || slices.ContainsFunc(entries, needsScript) {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	in := c.newCall(epoch.key)
+	in.addKeys(entries)
+	pipe := c.client.Pipeline()
+	unlinked, marked := pipe.Unlink(ctx, in.keys[1:]...), pipe.HGet(ctx, in.keys[0], "epoch")
+	if _, err := pipe.Exec(ctx); err != nil && !errors.As(err, new(redis.Error)) {
+		return false, err
+	}
+	// The script meets any refusal again, and knows what it means.
+	return unlinked.Err() == nil && marked.Err() == nil && marked.Val() == epoch.token, nil
 }

@@ -100,6 +100,38 @@ func TestLongRunsAreInvalidatedWholeAndLeaveOtherKeys(t *testing.T) {
 	require.Contains(t, m.direct.Info(t.Context(), "commandstats").Val(), "cmdstat_unlink:calls=3,")
 }
 
+func TestOneLongRunNeedsTheScriptOnlyForAnotherMarkerOrARefusal(t *testing.T) {
+	m := startMarked(t)
+	invalidate := func() (Invalidation, error) {
+		var entries []Entry
+		for i := range longRun {
+			key := fmt.Sprint("key", i)
+			m.do("MSET", key, "v", guardOf(key), "lease:x")
+			entries = append(entries, Entry{Key: key})
+		}
+		return m.Invalidate(t.Context(), m.epoch, entries)
+	}
+	deletes := func(why string) *Marker {
+		found, err := invalidate()
+		require.NoError(t, err, why)
+		require.Empty(t, m.direct.Keys(t.Context(), "*key*").Val(), why)
+		return found.Other
+	}
+	require.Nil(t, deletes("the expected marker"))
+	require.NotContains(t, m.direct.Info(t.Context(), "commandstats").Val(), "cmdstat_eval")
+	m.do("HSET", m.markerKey, "epoch", "newer", "doc", "{}")
+	require.NotNil(t, deletes("another marker"))
+	m.do("SET", m.markerKey, "text")
+	require.Nil(t, deletes("a marker of the wrong type"))
+	m.do("DEL", m.markerKey)
+	require.Nil(t, deletes("no marker"))
+
+	m.reset(t)
+	m.do("ACL", "SETUSER", "default", "-unlink")
+	_, err := invalidate()
+	require.Error(t, err)
+}
+
 func TestALongRunKeepsOtherTypesAndItsCacheAsideGuards(t *testing.T) {
 	m := startMarked(t)
 	var typed, aside []Entry
