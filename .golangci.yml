@@ -63,12 +63,14 @@ linters:
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
+            - "!**/proxy/internal/writes/**"
           deny:
             - {pkg: lockstep/proxy/internal/connection, desc: imports run downwards}
             - {pkg: lockstep/proxy/internal/hits, desc: imports run downwards}
             - {pkg: lockstep/proxy/internal/keyspace, desc: imports run downwards}
             - {pkg: lockstep/proxy/internal/own, desc: imports run downwards}
             - {pkg: lockstep/proxy/internal/scripting, desc: imports run downwards}
+            - {pkg: lockstep/proxy/internal/writes, desc: imports run downwards}
         proxy-txn:
           files:
             - "**/proxy/internal/**"
@@ -79,6 +81,7 @@ linters:
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
+            - "!**/proxy/internal/writes/**"
             - "!**/proxy/internal/txn/**"
           deny:
             - {pkg: lockstep/proxy/internal/txn, desc: imports run downwards}
@@ -92,6 +95,7 @@ linters:
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
+            - "!**/proxy/internal/writes/**"
             - "!**/proxy/internal/txn/**"
             - "!**/proxy/internal/client/**"
           deny:
@@ -106,6 +110,7 @@ linters:
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
+            - "!**/proxy/internal/writes/**"
             - "!**/proxy/internal/txn/**"
             - "!**/proxy/internal/client/**"
             - "!**/proxy/internal/copies/**"
@@ -125,6 +130,7 @@ linters:
             - "!**/proxy/internal/keyspace/**"
             - "!**/proxy/internal/own/**"
             - "!**/proxy/internal/scripting/**"
+            - "!**/proxy/internal/writes/**"
             - "!**/proxy/internal/txn/**"
             - "!**/proxy/internal/client/**"
             - "!**/proxy/internal/copies/**"

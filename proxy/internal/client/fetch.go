@@ -26,9 +26,9 @@ type fetched struct {
 	passErr, err error
 }
 
-// MayFetch reports whether GETs of mapped keys may go to Redis as they are: nothing in the
-// client's state bears on them, and its user needs no check.
-func (c *Client) MayFetch() bool {
+// MayTakeShortcut reports whether a command on mapped keys may leave the general path: nothing in the
+// client's state bears on it, and its user needs no check.
+func (c *Client) MayTakeShortcut() bool {
 	return c.Login.User != nil && c.Multi == nil && c.Redis.Private == nil && !c.Out.Off && !c.Out.Skip &&
 		c.Dialer.MixesKeys() && c.Login.User.Unrestricted() && c.Login.confirmed == c.Users.Version()
 }
@@ -50,7 +50,7 @@ func (p *Pipeline) Fetch() error { return p.redis.link(false).Do(p.batch) }
 
 // FetchThen is Fetch without the wait. The Client then belongs to the call of then, on any goroutine, which must not block.
 func (p *Pipeline) FetchThen(then func(error)) {
-	p.redis.link(false).(*upstream.Link).DoThen(p.batch, then) // MayFetch has ruled out a Cluster.
+	p.redis.link(false).(*upstream.Link).DoThen(p.batch, then) // MayTakeShortcut has ruled out a Cluster.
 }
 
 // Fetched returns Redis's replies if they are small and can be trusted, and otherwise nil.

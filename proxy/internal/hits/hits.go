@@ -33,7 +33,7 @@ func New(c *client.Client, watching func() bool) *Shortcut {
 func (s *Shortcut) Accepts(input []byte) bool {
 	c := s.c
 	defer c.CloseOnPanic()
-	if s.watching() || !c.MayFetch() || !s.parse(input) || len(s.keys) > c.Pipeline.Window() {
+	if s.watching() || !c.MayTakeShortcut() || !s.parse(input) || len(s.keys) > c.Pipeline.Window() {
 		return false
 	}
 	s.gets.Began = c.Stats.Clock()

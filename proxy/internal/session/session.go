@@ -13,6 +13,7 @@ import (
 	"lockstep/proxy/internal/scripting"
 	"lockstep/proxy/internal/txn"
 	"lockstep/proxy/internal/wire"
+	"lockstep/proxy/internal/writes"
 )
 
 // Shared is what the sessions of one proxy have in common.
@@ -42,7 +43,7 @@ func New(shared *Shared, conn *wire.Conn) *Session {
 	conn.SetAnonymous(c.Login.User == nil)
 	state := txn.New(c, &shared.Transactions)
 	state.Memory = conn.OpenAccount()
-	conn.SetShortcut(hits.New(c, state.Watching))
+	conn.SetShortcuts(hits.New(c, state.Watching), func(cmd redcon.Command) bool { return writes.Serve(c, cmd) })
 	return &Session{shared: shared, conn: conn, c: c, txn: state}
 }
 

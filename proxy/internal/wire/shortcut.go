@@ -6,6 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/tidwall/redcon"
+
 	"lockstep/internal/rawsocket"
 )
 
@@ -23,10 +25,16 @@ type Shortcut interface {
 	Start(done func(answered bool))
 }
 
+// Lone is offered the input that a Shortcut has declined, if that is one valid command, which it must not keep.
+// It runs on the handler's goroutine, and must either reply or do nothing. It must not Watch.
+type Lone func(redcon.Command) (served bool)
+
 // interceptor runs a Shortcut. With one thread, the handler's goroutine goes back to waiting for input meanwhile,
 // so an answer need not wake it. With more, the clients do better to answer side by side.
 type interceptor struct {
 	Shortcut
+	lone    Lone
+	args    [][]byte // for it
 	conn    *Conn
 	done    func(answered bool)
 	outcome chan bool
@@ -34,13 +42,13 @@ type interceptor struct {
 	timed   bool // the socket may have a read deadline
 }
 
-// SetShortcut does nothing with TLS, or under limits that a Shortcut's input could exceed.
-func (c *Conn) SetShortcut(shortcut Shortcut) {
+// SetShortcuts does nothing with TLS, or under limits that a Shortcut's input could exceed.
+func (c *Conn) SetShortcuts(shortcut Shortcut, lone Lone) {
 	if limits := &c.listener.limits; c.tls != nil || min(limits.ValueSize, limits.RequestSize) < releaseSize || limits.Arguments < 2 {
 		return
 	}
 	outcome := make(chan bool, 1)
-	c.interceptor = &interceptor{Shortcut: shortcut, conn: c, outcome: outcome, done: func(answered bool) {
+	c.interceptor = &interceptor{Shortcut: shortcut, lone: lone, conn: c, outcome: outcome, done: func(answered bool) {
 		if !answered { // This precedes the outcome, after which readFresh clears the deadline.
 			c.setReadDeadline(longAgo)
 		}
@@ -49,11 +57,12 @@ func (c *Conn) SetShortcut(shortcut Shortcut) {
 }
 
 func (i *interceptor) Take(input []byte) bool {
-	if !i.conn.out.isEmpty() || !i.Accepts(input) {
+	if !i.conn.out.isEmpty() {
 		return false
 	}
-	background := i.conn.listener.oneThread()
-	if !background && !i.Answer() {
+	accepted := i.Accepts(input)
+	background := accepted && i.conn.listener.oneThread()
+	if !accepted && !i.serveLone(input) || accepted && !background && !i.Answer() {
 		return false
 	}
 	if !i.timed {
@@ -65,6 +74,15 @@ func (i *interceptor) Take(input []byte) bool {
 		i.Start(i.done)
 	}
 	return true
+}
+
+func (i *interceptor) serveLone(input []byte) bool {
+	s := scanner{limits: &i.conn.listener.limits}
+	if f, _ := s.scan(input); f.kind != multibulk || f.size != len(input) || f.args > keptArguments {
+		return false
+	}
+	i.args, _ = splitCommand(i.args[:0], input, true)
+	return i.lone(redcon.Command{Raw: input, Args: i.args})
 }
 
 func (i *interceptor) Finish() (givenBack int) {

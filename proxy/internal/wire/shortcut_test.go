@@ -3,7 +3,9 @@
 package wire
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/redcon"
 )
 
 // pingShortcut takes a lone PING, which it answers in its own way, and a lone ECHO of "miss", which it gives back.
@@ -36,6 +39,18 @@ func (p *pingShortcut) Answer() bool {
 
 func (p *pingShortcut) Start(done func(answered bool)) { go func() { done(p.Answer()) }() }
 
+// setShortcuts adds a Lone that answers an ECHO which begins with "lone" in its own way, after it has called meanwhile.
+func setShortcuts(c *Conn, meanwhile func()) {
+	c.SetShortcuts(&pingShortcut{conn: c, meanwhile: meanwhile}, func(cmd redcon.Command) bool {
+		if len(cmd.Args) < 2 || !bytes.HasPrefix(cmd.Args[1], []byte("lone")) {
+			return false
+		}
+		meanwhile()
+		_, _ = c.Write(fmt.Appendf(nil, "+%s\r\n", cmd.Args[1]))
+		return true
+	})
+}
+
 // eitherWay runs a test on a server that starts its shortcuts in the background, and on one that waits for them.
 func eitherWay(t *testing.T, test func(*testing.T, *server)) {
 	for name, one := range map[string]bool{"one thread": true, "several": false} {
@@ -48,7 +63,7 @@ func eitherWay(t *testing.T, test func(*testing.T, *server)) {
 
 func withShortcut(s *server, meanwhile func()) net.Conn {
 	client, c := s.hold("")
-	c.SetShortcut(&pingShortcut{conn: c, meanwhile: meanwhile})
+	setShortcuts(c, meanwhile)
 	s.proceed <- struct{}{}
 	expect(s.t, client, "+OK\r\n")
 	return client
@@ -71,6 +86,42 @@ func TestTheShortcutSeesOnlyInputThatBeginsWithACommand(t *testing.T) {
 	})
 }
 
+func TestALoneCommandIsWholeValidAndAlone(t *testing.T) {
+	eitherWay(t, func(t *testing.T, s *server) {
+		lone, general := encode("ECHO", "lone"), "$4\r\nlone\r\n"
+		for input, reply := range map[string]string{
+			lone:            "+lone\r\n",
+			lone + lone:     general + general,
+			lone + "*1":     general,
+			"ECHO lone\r\n": general,
+			strings.Replace(lone, "e\r\n", "e\n\n", 1): "-ERR Protocol error",
+		} {
+			client := withShortcut(s, func() {})
+			send(t, client, input)
+			expect(t, client, reply)
+		}
+	})
+}
+
+func TestADrainWaitsForTheReplyToALoneCommand(t *testing.T) {
+	eitherWay(t, func(t *testing.T, s *server) {
+		running, proceed := make(chan struct{}), make(chan struct{})
+		client := withShortcut(s, func() {
+			close(running)
+			<-proceed
+		})
+		send(t, client, encode("ECHO", "lone"))
+		receive(t, running)
+		drained := s.drain(t.Context())
+		time.Sleep(hangUpDelay + 50*time.Millisecond)
+		close(proceed)
+		replies, err := io.ReadAll(client)
+		require.NoError(t, err)
+		assert.Equal(t, "+lone\r\n", string(replies))
+		receive(t, drained)
+	})
+}
+
 func TestAClientOutlastsTheShortcutsDeadline(t *testing.T) {
 	eitherWay(t, func(t *testing.T, s *server) {
 		client := withShortcut(s, func() {})
@@ -84,7 +135,7 @@ func TestAClientOutlastsTheShortcutsDeadline(t *testing.T) {
 
 func TestInputThatComesWhileTheShortcutRunsWaitsItsTurn(t *testing.T) {
 	eitherWay(t, func(t *testing.T, s *server) {
-		for first, reply := range map[string]string{encode("PING"): "+SHORT\r\n", encode("ECHO", "miss"): "$4\r\nmiss\r\n"} {
+		for first, reply := range map[string]string{encode("PING"): "+SHORT\r\n", encode("ECHO", "miss"): "$4\r\nmiss\r\n", encode("ECHO", "lone"): "+lone\r\n"} {
 			running, proceed := make(chan struct{}), make(chan struct{})
 			client := withShortcut(s, func() {
 				close(running)
@@ -126,7 +177,7 @@ func TestAShortcutMayOutlastItsDeadline(t *testing.T) {
 func TestThereIsNoShortcutWhileRepliesAreUnsent(t *testing.T) {
 	eitherWay(t, func(t *testing.T, s *server) {
 		_, c := s.hold("")
-		c.SetShortcut(&pingShortcut{conn: c, meanwhile: func() {}})
+		setShortcuts(c, func() {})
 		require.True(t, c.interceptor.Take([]byte(encode("PING"))))
 		require.Zero(t, c.interceptor.Finish())
 		_, err := c.Write(make([]byte, 32<<20))
@@ -137,16 +188,18 @@ func TestThereIsNoShortcutWhileRepliesAreUnsent(t *testing.T) {
 
 func TestAnEndOfInputThatComesWithTheShortcutsCommandIsSeen(t *testing.T) {
 	eitherWay(t, func(t *testing.T, s *server) {
-		client := withShortcut(s, func() {})
-		send(t, client, encode("HOLD"))
-		receive(t, s.entered)
-		send(t, client, encode("PING"))
-		require.NoError(t, client.(*net.TCPConn).CloseWrite())
-		time.Sleep(20 * time.Millisecond) // for Go's poller to take the one event that both make
-		s.proceed <- struct{}{}
-		replies, err := io.ReadAll(client)
-		require.NoError(t, err)
-		assert.Equal(t, "+OK\r\n+SHORT\r\n", string(replies))
+		for command, reply := range map[string]string{encode("PING"): "+SHORT\r\n", encode("ECHO", "lone"): "+lone\r\n"} {
+			client := withShortcut(s, func() {})
+			send(t, client, encode("HOLD"))
+			receive(t, s.entered)
+			send(t, client, command)
+			require.NoError(t, client.(*net.TCPConn).CloseWrite())
+			time.Sleep(20 * time.Millisecond) // for Go's poller to take the one event that both make
+			s.proceed <- struct{}{}
+			replies, err := io.ReadAll(client)
+			require.NoError(t, err)
+			assert.Equal(t, "+OK\r\n"+reply, string(replies))
+		}
 	})
 }
 
@@ -179,7 +232,7 @@ func TestAShortcutThatIsStuckDoesNotHoldUpTheEndOfADrain(t *testing.T) {
 func TestOnlyOneThreadLeavesTheShortcutInTheBackground(t *testing.T) {
 	eitherWay(t, func(t *testing.T, s *server) {
 		_, c := s.hold("")
-		c.SetShortcut(&pingShortcut{conn: c, meanwhile: func() {}})
+		setShortcuts(c, func() {})
 		miss := []byte(encode("ECHO", "miss"))
 		require.Equal(t, s.oneThread(), c.interceptor.Take(miss))
 		require.Equal(t, s.oneThread(), c.interceptor.Finish() == len(miss))
