@@ -1,5 +1,5 @@
 // Package cache is the Redis side of the fence: values, their guards, and the marker.
-// Each step is atomic, as one script or one UNLINK, and no call is ever sent twice.
+// Each step is atomic, as one script or one UNLINK, and a call that gets no reply is never sent again.
 package cache
 
 import (

@@ -132,10 +132,10 @@ func (c *Cache) Invalidate(ctx context.Context, epoch Epoch, entries []Entry) (f
 }
 
 // unlinkRun spares Redis the script if the entries are one long run, and the marker then has the expected epoch.
-// The two commands need not be atomic: a marker that stands after the delete also stood before it.
+// The two commands need not be atomic: the caller saw that epoch before, and an epoch never comes back.
 func (c *Cache) unlinkRun(ctx context.Context, epoch Epoch, entries []Entry) (done bool, err error) {
 	needsScript := func(e Entry) bool { return e.DB != 0 || e.Only != mapping.AnyType || e.Window != 0 }
-	if len(entries) < longRun || len(entries) > maxEntries || c.redis.Sharded() || slices.ContainsFunc(entries, needsScript) {
+	if epoch.token == "" || len(entries) < longRun || len(entries) > maxEntries || c.redis.Sharded() || slices.ContainsFunc(entries, needsScript) {
 		return false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
@@ -143,10 +143,11 @@ func (c *Cache) unlinkRun(ctx context.Context, epoch Epoch, entries []Entry) (do
 	in := c.newCall(epoch.key)
 	in.addKeys(entries)
 	pipe := c.client.Pipeline()
-	unlinked, marked := pipe.Unlink(ctx, in.keys[1:]...), pipe.HGet(ctx, in.keys[0], "epoch")
-	if _, err := pipe.Exec(ctx); err != nil && !errors.As(err, new(redis.Error)) {
-		return false, err
+	pipe.Unlink(ctx, in.keys[1:]...)
+	marked := pipe.HGet(ctx, in.keys[0], "epoch")
+	// Only Exec reports a refused login. The script meets any refusal again, and knows what it means.
+	if _, err = pipe.Exec(ctx); errors.As(err, new(redis.Error)) {
+		return false, nil
 	}
-	// The script meets any refusal again, and knows what it means.
-	return unlinked.Err() == nil && marked.Err() == nil && marked.Val() == epoch.token, nil
+	return err == nil && marked.Val() == epoch.token, err
 }

@@ -132,6 +132,18 @@ func TestOneLongRunNeedsTheScriptOnlyForAnotherMarkerOrARefusal(t *testing.T) {
 	require.Error(t, err)
 }
 
+// go-redis then leaves a pipeline's commands with no error and an empty value, which the zero Epoch has too.
+func TestAnInvalidationFailsIfRedisRefusesTheConnection(t *testing.T) {
+	m := startMarked(t)
+	m.do("CONFIG", "SET", "requirepass", "rotated")
+	for _, epoch := range []Epoch{{}, m.epoch} {
+		for _, size := range []int{1, longRun} {
+			_, err := m.Invalidate(t.Context(), epoch, slices.Repeat([]Entry{{Key: "k"}}, size))
+			require.ErrorContains(t, err, "NOAUTH", "%d entries under %q", size, epoch)
+		}
+	}
+}
+
 func TestALongRunKeepsOtherTypesAndItsCacheAsideGuards(t *testing.T) {
 	m := startMarked(t)
 	var typed, aside []Entry

@@ -45,10 +45,13 @@ func (c clusterNode) observe(ctx context.Context) (View, error) {
 	for i, key := range keys {
 		copies[i] = pipe.HGetAll(ctx, key)
 	}
-	_, _ = pipe.Exec(ctx) // Each command has its own error.
+	failed := func(err error) bool { return err != nil && !redirected(err) && !redis.HasErrorPrefix(err, "WRONGTYPE") }
+	if _, err := pipe.Exec(ctx); failed(err) { // Only Exec reports a refused login.
+		return View{}, err
+	}
 	for i, fields := range copies {
-		if err := fields.Err(); err != nil && !redirected(err) && !redis.HasErrorPrefix(err, "WRONGTYPE") {
-			return View{}, err
+		if failed(fields.Err()) {
+			return View{}, fields.Err()
 		}
 		if found := decodeMarker(keys[i], fields.Val()); found != nil && found.preferredTo(view.Marker, view.Identity) {
 			view.Marker = found
