@@ -96,6 +96,15 @@ func TestAWATCHSeesWhatIsReadFromTheCache(t *testing.T) {
 	assert.Equal(t, "OK, QUEUED, nil", pipeline(watcher, "MULTI; SET stock:1 4; EXEC"))
 }
 
+func TestAWATCHSeesItsClientsLoneWrites(t *testing.T) {
+	conn := testenv.Dial(t, serve(t, clienttest.Start(t)))
+	pipeline(conn, "WATCH stock:1")
+	for _, value := range []string{"10", "5", "10"} {
+		require.Equal(t, "OK", pipeline(conn, "SET stock:1 "+value))
+	}
+	assert.Equal(t, "OK, QUEUED, nil", pipeline(conn, "MULTI; SET stock:1 4; EXEC"))
+}
+
 func TestASplitWriteReachesRedisOnlyAfterItsRows(t *testing.T) {
 	p := clienttest.Start(t)
 	conn := testenv.Dial(t, serve(t, p))
