@@ -57,12 +57,17 @@ func (c *Conn) SetShortcuts(shortcut Shortcut, lone Lone) {
 }
 
 func (i *interceptor) Take(input []byte) bool {
-	if !i.conn.out.isEmpty() {
+	background := false
+	switch {
+	case !i.conn.out.isEmpty():
 		return false
-	}
-	accepted := i.Accepts(input)
-	background := accepted && i.conn.listener.oneThread()
-	if !accepted && !i.serveLone(input) || accepted && !background && !i.Answer() {
+	case !i.Accepts(input):
+		if !i.serveLone(input) {
+			return false
+		}
+	case i.conn.listener.oneThread():
+		background = true
+	case !i.Answer():
 		return false
 	}
 	if !i.timed {
