@@ -19,12 +19,6 @@ func encode(commands string) (input []byte) {
 	return input
 }
 
-// admitted stands for the first mapped command, which takes the general path and so checks the login.
-func admitted(t *testing.T, c *clienttest.Client) *clienttest.Client {
-	require.NoError(t, c.Admit("get", [][]byte{[]byte("get"), []byte("stock:1")}, []int{1}, &c.Backend.Mappings()[0]))
-	return c
-}
-
 func shortcutOf(c *clienttest.Client) *Shortcut { return New(c.Client, func() bool { return false }) }
 
 // finish runs input that the Shortcut has accepted.
@@ -41,7 +35,7 @@ func TestOnlyInputThatIsAllHitsIsAnswered(t *testing.T) {
 	long := strings.Repeat("v", 12_000)
 	p.Direct("MSET stock:1 a stock:2 `` cart:1 c stock:01 odd stock:10 x stock:12 y plain p name:1 elsewhere stock:5 " + long + " stock:6 " + long + long)
 	p.Direct("HSET stock:4 f v")
-	c := admitted(t, p.Connect())
+	c := p.Admitted(p.Connect())
 	s, hits := shortcutOf(c), 0
 	for commands, want := range map[string]string{
 		"GET stock:1":                                           "a",
@@ -91,14 +85,14 @@ func TestAClientWhoseStateBearsOnAReadIsLeftToTheGeneralPath(t *testing.T) {
 			c.Replies()
 		},
 	} {
-		c := admitted(t, p.Connect())
+		c := p.Admitted(p.Connect())
 		change(c)
 		declines(why, c)
 	}
-	assert.False(t, New(admitted(t, p.Connect()).Client, func() bool { return true }).Accepts(encode("GET stock:1")), "WATCH")
-	declines("key rules", admitted(t, p.ConnectAs("narrow", "+@all ~stock:*")))
+	assert.False(t, New(p.Admitted(p.Connect()).Client, func() bool { return true }).Accepts(encode("GET stock:1")), "WATCH")
+	declines("key rules", p.Admitted(p.ConnectAs("narrow", "+@all ~stock:*")))
 
-	revoked := admitted(t, p.ConnectAs("wide", "+@all ~* &*"))
+	revoked := p.Admitted(p.ConnectAs("wide", "+@all ~* &*"))
 	require.True(t, answer(shortcutOf(revoked), encode("GET stock:1")))
 	revoked.Replies()
 	p.Direct("ACL SETUSER wide resetpass >other")
@@ -109,7 +103,7 @@ func TestAClientWhoseStateBearsOnAReadIsLeftToTheGeneralPath(t *testing.T) {
 func TestAValueIsNoHitIfTrustEndedWhileItWasRead(t *testing.T) {
 	p := clienttest.Start(t)
 	p.Direct("SET stock:1 old")
-	c := admitted(t, p.Connect())
+	c := p.Admitted(p.Connect())
 	s := shortcutOf(c)
 	require.True(t, answer(s, encode("GET stock:1")))
 	require.True(t, s.Accepts(encode("GET stock:1")))
@@ -122,7 +116,7 @@ func TestAValueIsNoHitIfTrustEndedWhileItWasRead(t *testing.T) {
 func TestAPanicWhileAnsweringEndsOnlyItsClient(t *testing.T) {
 	p := clienttest.Start(t)
 	p.Direct("SET stock:1 a")
-	c := admitted(t, p.Connect())
+	c := p.Admitted(p.Connect())
 	s := shortcutOf(c)
 	require.True(t, s.Accepts(encode("GET stock:1")))
 	c.Env = &client.Env{Log: c.Log} // It has no Stats to count the hit in.

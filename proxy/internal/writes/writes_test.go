@@ -10,17 +10,11 @@ import (
 	"lockstep/proxy/internal/client/clienttest"
 )
 
-// admitted stands for the first mapped command, which takes the general path and so checks the login.
-func admitted(t *testing.T, c *clienttest.Client) *clienttest.Client {
-	require.NoError(t, c.Admit("get", c.Request("GET stock:1").Args, []int{1}, &c.Backend.Mappings()[0]))
-	return c
-}
-
 func serve(c *clienttest.Client, line string) bool { return Serve(c.Client, c.Request(line).Command) }
 
 func TestAWriteToOneRowIsAnsweredAndCounted(t *testing.T) {
 	p := clienttest.Start(t)
-	c := admitted(t, p.Connect())
+	c := p.Admitted(p.Connect())
 	steps := []struct {
 		command, reply string
 		stock          int
@@ -45,7 +39,7 @@ func TestAWriteToOneRowIsAnsweredAndCounted(t *testing.T) {
 
 func TestAnyOtherCommandIsLeftUntouched(t *testing.T) {
 	p := clienttest.Start(t)
-	c := admitted(t, p.Connect())
+	c := p.Admitted(p.Connect())
 	for _, line := range []string{
 		"PING", "GET stock:1", "TTL stock:1", "LPUSH stock:1 1", "SET plain 1", "SET name:1 elsewhere",
 		"SET", "SET stock:1", "SET stock:1 1 NX XX", "DECRBY stock:1 x", "HSET stock:1 f 1",
@@ -60,17 +54,17 @@ func TestAnyOtherCommandIsLeftUntouched(t *testing.T) {
 
 func TestAClientWhoseStateBearsOnAWriteIsLeftToTheGeneralPath(t *testing.T) {
 	p := clienttest.Start(t)
-	anonymous, queuing := admitted(t, p.Connect()), admitted(t, p.Connect())
+	anonymous, queuing := p.Admitted(p.Connect()), p.Admitted(p.Connect())
 	anonymous.Login.User, queuing.Multi = nil, &client.Multi{}
 	assert.False(t, serve(anonymous, "SET stock:1 1"), "no login")
 	assert.False(t, serve(queuing, "SET stock:1 1"), "MULTI")
-	assert.False(t, serve(admitted(t, p.ConnectAs("reader", "+@read ~*")), "SET stock:1 1"), "ACL rules")
+	assert.False(t, serve(p.Admitted(p.ConnectAs("reader", "+@read ~*")), "SET stock:1 1"), "ACL rules")
 	assert.Equal(t, 10, p.Stock(1))
 }
 
 func TestAPanicEndsOnlyItsClient(t *testing.T) {
 	p := clienttest.Start(t)
-	c := admitted(t, p.Connect())
+	c := p.Admitted(p.Connect())
 	c.Env = &client.Env{Log: c.Log, Commands: c.Commands}
 	require.False(t, serve(c, "SET stock:1 1"))
 	require.True(t, c.Out.Closed())

@@ -40,6 +40,13 @@ func (p *Proxy) ConnectAs(user, rules string) *Client {
 	return c
 }
 
+// Admitted stands for a client's first mapped command, which takes the general path and so checks the login.
+func (p *Proxy) Admitted(c *Client) *Client {
+	p.t.Helper()
+	require.NoError(p.t, c.Admit("get", [][]byte{[]byte("get"), []byte("stock:1")}, []int{1}, &c.Backend.Mappings()[0]))
+	return c
+}
+
 // Select moves the client to a database.
 func (c *Client) Select(db int) {
 	profile := c.Redis.Profile
